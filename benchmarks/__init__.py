@@ -1,0 +1,1 @@
+"""Speed against literal PyTorch forms. Run `python -m benchmarks` from the repository's root."""

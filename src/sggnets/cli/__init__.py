@@ -1,0 +1,1 @@
+"""The `sgg` command: arguments in, text out."""

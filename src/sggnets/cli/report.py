@@ -1,0 +1,112 @@
+"""Results as text, on standard output."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..names import ROTATIONS
+
+_HEADLINES = {
+    "classification": {
+        "accuracy": "Overall accuracy",
+        "mean_class_accuracy": "Mean class accuracy",
+    },
+    "part-segmentation": {
+        "class_miou": "Class mIoU",
+        "instance_miou": "Instance mIoU",
+        "accuracy": "Overall accuracy",
+    },
+    "scene-segmentation": {
+        "miou": "mIoU",
+        "mean_class_accuracy": "Mean class accuracy",
+        "accuracy": "Overall accuracy",
+    },
+}
+
+
+def printable(text: object) -> str:
+    """A name can neither break a line nor steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text))
+
+
+def print_table(rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()) -> None:
+    """Aligned columns that are never cut or wrapped; those in `numbers` align to the right."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            c.rjust(w) if i in numbers else c.ljust(w)
+            for i, (c, w) in enumerate(zip(row, widths, strict=True))
+        )
+        print("  ".join(cells).rstrip())
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def print_csv(rows: Iterable[Sequence[Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def safe(cell: Any) -> Any:
+        risky = (
+            isinstance(cell, str)
+            and re.match(r"\s*[=+@-]|[\t\r]", cell)
+            and not re.fullmatch(r"-\d+", cell)
+        )
+        return (
+            f"'{printable(cell)}" if risky else printable(cell) if isinstance(cell, str) else cell
+        )
+
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        [safe(cell) for cell in row] for row in rows
+    )
+
+
+def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
+    protocols = {name: result[name] for name in ROTATIONS if name in result}
+    label = {"none": "none", "z": "z", "so3": "SO3"}
+
+    def percent(score: float | None) -> str:
+        return "absent" if score is None else f"{100 * score:.1f}"
+
+    print(
+        f"{result['model']} on {result['clouds']} clouds ({result['split']} split), in %. "
+        f"Columns are training/test rotations; z turns about the up axis, {result['up']}."
+    )
+    rows = [["", *(f"{label[result['trained_with']]}/{label[name]}" for name in protocols)]]
+    for key, title in _HEADLINES[result["task"]].items():
+        rows.append([title, *(percent(scores[key]) for scores in protocols.values())])
+    first = next(iter(protocols.values()))
+    key = "per_class" if result["task"] == "classification" else "per_class_iou"
+    key = "per_category_iou" if len(first.get("per_category_iou", ())) > 1 else key
+    for name in first[key] if per_class else ():
+        rows.append([f"  {name}", *(percent(scores[key][name]) for scores in protocols.values())])
+    print_table(rows, range(1, len(rows[0])))
+
+
+def prediction_rows(records: list[dict[str, Any]], *, exact: bool) -> list[list[Any]]:
+    """A header and a row for each file. With `exact`, numbers stay numbers and errors stay in."""
+    keys = [
+        "file",
+        "label",
+        "category",
+        "points",
+        "confidence",
+        "counts",
+        "output",
+        "picture",
+        "error",
+    ]
+    records = [record for record in records if exact or "error" not in record]
+    keys = [key for key in keys if any(key in record for record in records)]
+
+    def cell(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return ", ".join(f"{name}: {number}" for name, number in value.items())
+        return value if exact else f"{value:.1%}" if key == "confidence" else str(value)
+
+    return [keys, *([cell(key, record.get(key, "")) for key in keys] for record in records)]

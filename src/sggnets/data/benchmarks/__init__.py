@@ -1,0 +1,1 @@
+"""The five benchmarks, in their official layouts, and where to get them."""

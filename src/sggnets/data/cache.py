@@ -1,0 +1,75 @@
+"""Prepared clouds on disk, mapped into memory, so that a set larger than memory trains."""
+
+import hashlib
+import os
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from .. import __version__
+from ..errors import reading
+from ..io.files import replacing
+from ..io.progress import progress_bar
+from .dataset import Sample
+
+_ARRAYS = ("points", "features", "labels", "signature")
+_ALIGNMENT = 16
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SGGNETS_CACHE") or user_cache_path("sggnets"))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:24]
+
+
+def file_state(path: Path) -> tuple[str, int, int, int]:
+    """Changes whenever the file does, even if its time of modification is then set back."""
+    with reading(path):
+        status = path.stat()
+    return path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def cached(sources: list[Path], settings: object, prepare: Callable[[], Sample]) -> Sample:
+    """`prepare()`, or what it gave before if the settings and the source files are unchanged."""
+    states = [file_state(path) for path in sources]
+    folder = cache_folder() / "clouds" / digest(sources[0].resolve(), settings)
+    path = folder / f"{digest(states, __version__)}.npz"
+    if not zipfile.is_zipfile(path):
+        sample = prepare()._asdict()
+        folder.mkdir(parents=True, exist_ok=True)
+        for outdated in set(folder.glob("[!.]*.npz")) - {path}:
+            outdated.unlink(missing_ok=True)
+        with replacing(path, durable=False) as temporary:
+            np.savez(
+                temporary, **{name: sample[name] for name in _ARRAYS if sample[name] is not None}
+            )
+    with reading(path), np.load(path) as file:
+        return Sample(**{name: file.get(name) for name in _ARRAYS})
+
+
+def spilled(samples: Iterable[Sample], total: int, title: str) -> list[Sample]:
+    """Move the samples' arrays, one after another, into a temporary file that is then mapped."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    placed: list[tuple[dict[str, Any], dict[str, Any]]] = []
+    with TemporaryFile(dir=cache_folder()) as file, progress_bar() as bar:
+        for sample in bar.track(samples, total, description=title):
+            parts, places = sample._asdict(), {}
+            for name in ("points", "features", "labels"):
+                if parts[name] is not None and parts[name].ndim:
+                    array = np.ascontiguousarray(parts.pop(name))
+                    start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+                    places[name] = {"shape": array.shape, "dtype": array.dtype, "offset": start}
+                    file.write(array.data)
+            placed.append((parts, places))
+        file.flush()
+        mapped = np.memmap(file, mode="r+") if placed else None
+    for parts, places in placed:
+        parts.update({name: np.ndarray(**place, buffer=mapped) for name, place in places.items()})
+    return [Sample(**parts) for parts, _ in placed]

@@ -1,0 +1,39 @@
+"""The rotation protocols. Matrices act on row vectors from the right: `points @ rotation`."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..names import AXES, ROTATIONS, Array, Axis, Rotation, check_choice
+from ..ops.frames import quaternion_rotations
+from .dataset import Sample
+
+
+def random_rotations(
+    count: int, kind: Rotation = "so3", up: Axis = "z", generator: torch.Generator | None = None
+) -> Tensor:
+    """`[count, 3, 3]` in float64: the identity, uniform about the up axis, or uniform on SO(3)."""
+    check_choice("rotation", kind, ROTATIONS)
+    check_choice("up axis", up, AXES)
+    # A normal vector, normalised, is a uniform unit quaternion; so it is within one plane too.
+    quaternions = torch.randn(count, 4, dtype=torch.float64, generator=generator)
+    free = [True, *(kind == "so3" or (kind == "z" and axis == up) for axis in AXES)]
+    return quaternion_rotations(quaternions * torch.tensor(free))
+
+
+def change_up(source: Axis, target: Axis) -> Tensor:
+    """The quarter turn that takes the `source` axis to the `target` axis, `[3, 3]` in float64."""
+    identity = torch.eye(3, dtype=torch.float64)
+    old, new = identity[AXES.index(source)], identity[AXES.index(target)]
+    generator = old.outer(new) - new.outer(old)
+    return identity + generator + generator @ generator
+
+
+def turned(sample: Sample, rotation: Array, normals: bool) -> Sample:
+    """The cloud, in float64, and its normals if its features begin with them, after a rotation."""
+    features = sample.features
+    if normals and features is not None:
+        features = np.concatenate(
+            [features[:, :3] @ rotation, features[:, 3:]], 1, dtype=np.float32
+        )
+    return sample._replace(points=sample.points @ rotation, features=features)

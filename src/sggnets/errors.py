@@ -1,0 +1,21 @@
+"""The error that bad input raises."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """A tensor, option, file or folder is not what was expected; the message says what was."""
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Turn whatever a library raises about a file into one line that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        raise InputError(f"{path}: cannot be read: {cause.splitlines()[0][:200]}") from error

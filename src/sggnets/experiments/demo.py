@@ -1,0 +1,34 @@
+"""Train on upright generated shapes, then test in poses that the network has never seen."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from ..data.rotations import random_rotations
+from ..data.synthetic import generate
+from ..inference.predictor import load
+from ..io.pictures import View, draw_clouds
+from ..training.evaluation import evaluate
+from ..training.loop import train
+
+
+def run_demo(picture: Path, model: str = "sggnet", epochs: int = 8) -> dict[str, Any]:
+    """Draw a freely turned test shape of each class with its label, and return the scores."""
+    dataset = generate(train=30, test=15)
+    with TemporaryDirectory() as run:
+        train(dataset, run, model=model, epochs=epochs, batch_size=16)
+        scores, predictor = evaluate(run, dataset), load(run)
+    shapes = dataset.splits["test"].samples[: len(dataset.class_names)]
+    turns = random_rotations(len(shapes), generator=torch.Generator().manual_seed(1)).numpy()
+    views = []
+    for shape, turn in zip(shapes, turns, strict=True):
+        truth, result = dataset.class_names[shape.labels], predictor.predict(shape.points @ turn)
+        verdict = "" if result.label == truth else f", but it is a {truth}"
+        views.append(
+            View(shape.points @ turn, f"{result.label} ({result.confidence:.0%}){verdict}")
+        )
+    title = f"{model}, trained upright: {scores['so3']['accuracy']:.0%} right in unseen poses"
+    draw_clouds(picture, views, title)
+    return scores

@@ -1,0 +1,165 @@
+"""PNG pictures of clouds and of training."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..names import AXES, Array, Axis
+from .files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+UNLABELLED = "#b0b0b0"
+_COLOURS = [
+    "#1f77b4",
+    "#ff7f0e",
+    "#2ca02c",
+    "#d62728",
+    "#9467bd",
+    "#8c564b",
+    "#e377c2",
+    "#17becf",
+    "#bcbd22",
+    "#393b79",
+    "#aec7e8",
+    "#ffbb78",
+    "#98df8a",
+    "#ff9896",
+    "#c5b0d5",
+    "#c49c94",
+    "#f7b6d2",
+    "#9edae5",
+    "#dbdb8d",
+    "#637939",
+]
+_MOST_POINTS, _MOST_IN_LEGEND = 150_000, 30
+
+
+class View(NamedTuple):
+    """A cloud to draw: coloured by its labels, else by its own colours, else by height."""
+
+    points: Array  # [N, 3]
+    title: str = ""
+    labels: Array | None = None  # [N], indexing `class_names`; negative if unlabelled
+    class_names: Sequence[str] = ()
+    colours: Array | None = None  # [N, 3], from 0 to 1
+    up: Axis = "z"
+
+    def for_drawing(self) -> "View":
+        """Thinned, centred, and with z up."""
+        rows = np.arange(len(self.points))
+        if len(rows) > _MOST_POINTS:
+            rows = np.random.default_rng(0).choice(len(rows), _MOST_POINTS, replace=False)
+        points = np.roll(self.points[rows], 2 - AXES.index(self.up), axis=1)
+        return self._replace(
+            points=points - (points.min(axis=0) + points.max(axis=0)) / 2,
+            labels=None if self.labels is None else self.labels[rows],
+            colours=None if self.colours is None else self.colours[rows],
+            up="z",
+        )
+
+    def legend(self) -> list[tuple[int, str, str]]:
+        """The number, name and colour of each label that is present."""
+        return [
+            (n, "unlabelled", UNLABELLED) if n < 0 else (n, self.class_names[n], label_colour(n))
+            for n in ([] if self.labels is None else np.unique(self.labels).tolist())
+        ]
+
+
+def label_colour(label: int) -> str:
+    return _COLOURS[label % len(_COLOURS)]
+
+
+def _figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
+
+    return Figure((width, height), dpi=110, layout="constrained")
+
+
+def _save(figure: "Figure", path: Path) -> None:
+    from matplotlib.text import Text
+
+    for text in figure.findobj(Text):  # A dollar sign in a name is no formula.
+        text.set_parse_math(False)
+    with replacing(path) as temporary, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(temporary, format="png")
+
+
+def draw_clouds(path: Path, views: Sequence[View], title: str = "", columns: int = 4) -> None:
+    """Each cloud from above and to one side, far points first."""
+    from matplotlib.lines import Line2D
+
+    columns = min(columns, len(views))
+    rows, side = math.ceil(len(views) / columns), 6.5 if len(views) == 1 else 2.6
+    figure = _figure(side * columns + 1.5 * (len(views) == 1), side * rows + 0.3)
+    figure.suptitle(title)
+    turn, tilt = math.radians(35), math.radians(25)
+    right = np.array([math.cos(turn), math.sin(turn), 0])
+    toward = np.array([math.sin(turn), -math.cos(turn), math.tan(tilt)]) * math.cos(tilt)
+    legend: dict[str, str] = {}
+    for number, view in enumerate(map(View.for_drawing, views), 1):
+        x, y, depth = (view.points @ np.stack([right, np.cross(toward, right), toward], 1)).T
+        order, colours = np.argsort(depth), view.points[:, 2]
+        if view.labels is not None:
+            palette = np.array([*map(label_colour, range(len(view.class_names))), UNLABELLED])
+            colours = palette[view.labels]
+        elif view.colours is not None:
+            colours = view.colours.clip(0, 1)
+        axes = figure.add_subplot(rows, columns, number, title=view.title)
+        size = np.clip(900 * side**2 / len(x), 0.5, 4 * side)
+        axes.scatter(x[order], y[order], size, colours[order], linewidths=0)
+        axes.set_aspect("equal", adjustable="datalim")
+        axes.set_axis_off()
+        axes.title.set_fontsize(10)
+        legend |= {name: colour for _, name, colour in view.legend()}
+    if entries := list(legend.items())[:_MOST_IN_LEGEND]:
+        marks = [Line2D([], [], color=colour, marker="o", linestyle="") for _, colour in entries]
+        figure.legend(
+            marks, [name for name, _ in entries], loc="outside right center", frameon=False
+        )
+    _save(figure, path)
+
+
+def draw_curves(path: Path, history: list[dict[str, Any]]) -> None:
+    figure = _figure(9, 3.5)
+    left, right = (
+        figure.add_subplot(1, 2, 1, title="Training loss"),
+        figure.add_subplot(1, 2, 2, title="Score (%)"),
+    )
+    epochs = [record["epoch"] for record in history]
+    left.plot(epochs, [record["loss"] for record in history], marker=".")
+    curves = {"train_accuracy": "training accuracy"}
+    if "validation" in history[0]:
+        curves["validation"] = f"validation {history[0]['metric'].replace('_', ' ')}"
+    for key, name in curves.items():
+        right.plot(epochs, [100 * record[key] for record in history], marker=".", label=name)
+    right.legend(frameon=False)
+    for axes in (left, right):
+        axes.set_xlabel("Epoch")
+        axes.locator_params("x", integer=True)
+        axes.grid(alpha=0.3)
+    _save(figure, path)
+
+
+def draw_confusion(path: Path, confusion: list[list[int]], names: Sequence[str]) -> None:
+    counts = np.array(confusion)
+    shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
+    side = float(np.clip(2.5 + 0.22 * len(names), 5, 16))
+    figure = _figure(side + 1, side)
+    axes = figure.add_subplot(title="Validation split", xlabel="Predicted", ylabel="True")
+    figure.colorbar(
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the true class", shrink=0.7
+    )
+    if len(names) <= 60:
+        axes.set_xticks(range(len(names)), [name[:30] for name in names], rotation=90, fontsize=8)
+        axes.set_yticks(range(len(names)), [name[:30] for name in names], fontsize=8)
+    for row, column in np.argwhere(shares >= 0.5) if len(names) <= 15 else []:
+        colour = "white" if shares[row, column] > 50 else "black"
+        axes.text(column, row, f"{shares[row, column]:.0f}", color=colour, ha="center", va="center")
+    _save(figure, path)

@@ -1,0 +1,54 @@
+"""Drawing a file as it is, to a PNG or a page."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..names import Axis
+from .cloud import label_name
+from .clouds import read_cloud
+from .labelled import PREDICTION, read_class_names
+from .page import write_page
+from .pictures import View, draw_clouds
+
+_MOST_LABELS = 200
+
+
+def draw(path: Path, view: View) -> None:
+    if path.suffix.lower() == ".html":
+        write_page(path, view)
+    elif path.suffix.lower() == ".png":
+        draw_clouds(path, [view])
+    else:
+        raise InputError(f"{path}: expected a name that ends in .png or .html")
+
+
+def view_file(
+    path: Path, *, field: str | None = None, columns: str | None = None, up: Axis = "z"
+) -> View:
+    """Coloured by `field`; by default by the predictions, or by labels that are not all one."""
+    cloud = read_cloud(path, columns=columns)
+    field = field or (PREDICTION if PREDICTION in cloud.fields else None)
+    plain = View(cloud.points, path.name, colours=cloud.colours, up=up)
+    if (labels := cloud.labels(field)) is None:
+        if field:
+            raise InputError(
+                f"{path}: it has no field {field} (its fields: {', '.join(cloud.fields) or 'none'})"
+            )
+        return plain
+    values, numbers = np.unique(labels, return_inverse=True)
+    if field and len(values) > _MOST_LABELS:
+        raise InputError(
+            f"{path}: {field} has over {_MOST_LABELS} different values, too many for a legend"
+        )
+    if not field and not 1 < len(values) <= _MOST_LABELS:
+        return plain
+    names = [label_name(value) for value in values.tolist()]
+    if field == PREDICTION and (known := read_class_names(path)).keys() >= set(names):
+        # Numbered as the model does, so that a class has one colour in every picture.
+        numbers, names = (
+            np.array([list(known).index(name) for name in names])[numbers],
+            list(known.values()),
+        )
+    return plain._replace(labels=numbers, class_names=names)

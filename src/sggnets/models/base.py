@@ -1,0 +1,188 @@
+"""What every network takes, and what all of them do first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from .. import ops
+from ..errors import InputError
+from ..names import AXES, MIN_POINTS, TASKS, Axis, Task, check_choice
+from ..nn import SGGOptions
+from ..nn.invariant import CanonicalPose
+from ..nn.penalties import collect_penalties
+from ..ops._common import at_least_float32, check_points
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """What a network is for. These are `create_model`'s keywords for every model.
+
+    Attributes:
+        num_classes: Outputs for each cloud, or for each point in segmentation.
+        task: "classification", "part-segmentation" or "scene-segmentation".
+        invariant: Make a backbone exactly invariant. `sggnet` always is.
+        normals: The first three features are unit normals, which turn with the cloud.
+        num_features: Further features of each point, such as colour or intensity.
+        num_categories: Kinds of object in part segmentation.
+        keep_scale: Let an invariant network see the size. Scenes always keep theirs.
+        up: Make an invariant network so only to turns about this axis.
+    """
+
+    num_classes: int = 40
+    task: Task = "classification"
+    invariant: bool = False
+    normals: bool = False
+    num_features: int = 0
+    num_categories: int = 16
+    keep_scale: bool = False
+    up: Axis | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("task", self.task, TASKS)
+        if self.up is not None:
+            check_choice("up axis", self.up, AXES)
+        if self.num_classes < 1 or min(self.num_features, self.num_categories) < 0:
+            raise InputError("expected num_classes >= 1, num_features >= 0, num_categories >= 0")
+
+    @property
+    def feature_channels(self) -> int:
+        return 3 * self.normals + self.num_features
+
+    @property
+    def category_channels(self) -> int:
+        return self.num_categories if self.task == "part-segmentation" else 0
+
+    @property
+    def sees_scale(self) -> bool:
+        return self.keep_scale or self.task == "scene-segmentation"
+
+
+class Plugin(NamedTuple):
+    """The SGG plugin as a backbone's argument. Without `widths`, it has the paper's."""
+
+    options: SGGOptions
+    widths: Sequence[int] | None = None
+
+    def widths_or(self, default: Sequence[int]) -> Sequence[int]:
+        if self.widths is not None and len(self.widths) != len(default):
+            raise InputError(f"expected sgg_widths like {list(default)}, got {list(self.widths)}")
+        return self.widths or default
+
+
+class PointNetwork(nn.Module):
+    """A network of the registry.
+
+    Shapes:
+        points `[B, N, 3]`, features `[B, N, F]`, category int `[B]` ->
+        logits `[B, num_classes]`, or `[B, N, num_classes]` in segmentation
+    """
+
+    head: nn.Sequential
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    @property
+    def invariant(self) -> bool:
+        """Whether rotation, or with `config.up` a turn about that axis, changes nothing."""
+        return self.config.invariant
+
+    @property
+    def order_free(self) -> bool:
+        """Whether the order of the points is sure to change nothing."""
+        return self.config.invariant
+
+    @property
+    def output(self) -> nn.Linear:
+        return cast(nn.Linear, self.head[-1])
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.parameters()).dtype
+
+    def forward(
+        self,
+        points: Tensor,
+        features: Tensor | None = None,
+        category: Tensor | None = None,
+        *,
+        with_penalty: bool = False,
+    ) -> Any:
+        """The logits; `with_penalty`, also the sum of the network's own training losses."""
+        if not with_penalty:
+            return self.forward_head(self.forward_features(points, features, category))
+        with collect_penalties() as penalties:
+            logits = self.forward(points, features, category)
+        return logits, sum(penalties, logits.new_zeros((), dtype=torch.float32))
+
+    def forward_features(
+        self, points: Tensor, features: Tensor | None = None, category: Tensor | None = None
+    ) -> Tensor:
+        """What the head reads: `[B, D]`, or `[B, N, D]` in segmentation."""
+        check_points(points)
+        if points.shape[1] < MIN_POINTS:
+            raise InputError(f"a cloud needs at least {MIN_POINTS} points, got {points.shape[1]}")
+        expected = [*points.shape[:2], self.config.feature_channels]
+        if features is None and expected[2]:
+            raise InputError(f"this model needs features of shape {expected}")
+        if features is not None and list(features.shape) != expected:
+            raise InputError(
+                f"expected features of shape {expected}, got {list(features.shape)}; "
+                "create_model takes normals= and num_features="
+            )
+        features = features.to(self.dtype) if features is not None and expected[2] else None
+        return self.encode(at_least_float32(points), features, self._one_hot(category, points))
+
+    def forward_head(self, x: Tensor) -> Tensor:
+        return self.head(x)
+
+    def encode(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
+        """`forward_features` on checked inputs; `category` is one-hot, or zero if unknown."""
+        raise NotImplementedError
+
+    def _one_hot(self, category: Tensor | None, points: Tensor) -> Tensor:
+        batch, count = points.shape[0], self.config.category_channels
+        if category is None or count == 0:
+            return points.new_zeros(batch, count, dtype=self.dtype)
+        if category.shape != (batch,) or category.is_floating_point():
+            raise InputError(f"category must be {batch} integers, got {list(category.shape)}")
+        if (
+            category.is_cpu
+            and not torch.compiler.is_compiling()
+            and (category.min() < -1 or category.max() >= count)
+        ):
+            raise InputError(f"category must be from 0 to {count - 1}, or -1 if it is unknown")
+        return (category[:, None] == torch.arange(count, device=category.device)).to(self.dtype)
+
+
+class Backbone(PointNetwork):
+    """One of the paper's networks: as published, or behind a canonical pose if `invariant`."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.pose = CanonicalPose(
+            up=config.up, keep_scale=config.sees_scale, normals=config.normals
+        )
+
+    def encode(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
+        if not self.config.invariant:
+            return self.trunk(points.to(self.dtype), features, category)
+        points, features = self.pose(points, features)
+        # Sampling and ball queries go by index, so the order must be the shape's own too.
+        order = _scrambled_order(points)
+        features = None if features is None else ops.gather(features, order)
+        x = self.trunk(ops.gather(points, order).to(self.dtype), features, category)
+        return x if x.ndim == 2 else ops.gather(x, order.argsort(dim=1))
+
+    def trunk(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+def _scrambled_order(points: Tensor) -> Tensor:
+    """An order that looks random and depends on the distances from the origin alone."""
+    lengths = points.double().norm(dim=2)
+    return (97 * lengths / lengths.amax(1, keepdim=True)).sin().argsort(dim=1)

@@ -1,0 +1,95 @@
+"""DGCNN, from "Dynamic Graph CNN for Learning on Point Clouds" (Wang et al., 2019)."""
+
+import torch
+from torch import Tensor, nn
+
+from .. import ops
+from ..nn import MSGGConvMdl
+from ..nn.edge_conv import EdgeConv
+from ..nn.layers import Chain, Dense, join, map_with_shared
+from ..ops._common import full_precision
+from .base import Backbone, ModelConfig, Plugin
+
+SLOPE = 0.2
+
+
+class Alignment(nn.Module):
+    """Multiplies a cloud by a learned 3 x 3 matrix, which starts as the identity."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.edges = EdgeConv([3, 64, 128])
+        self.cloud = Chain([128, 1024], slope=SLOPE)
+        self.hidden = Chain([1024, 512, 256], slope=SLOPE)
+        self.matrix = nn.Linear(256, 9)
+        nn.init.zeros_(self.matrix.weight)
+        nn.init.eye_(self.matrix.bias.view(3, 3))
+
+    def forward(self, points: Tensor, neighbours: Tensor) -> Tensor:
+        code = self.hidden(self.cloud.pool(self.edges(points, neighbours)))
+        with full_precision(points):
+            return points @ self.matrix(code.to(points.dtype)).view(-1, 3, 3)
+
+
+class DGCNN(Backbone):
+    """EdgeConvs on graphs that are rebuilt in feature space; the plugin widens each one's output.
+
+    Args:
+        k: Neighbours in the backbone's graphs: 20, or 40 in part segmentation.
+    """
+
+    def __init__(self, config: ModelConfig, plugin: Plugin | None, *, k: int | None = None) -> None:
+        super().__init__(config)
+        classify, parts = config.task == "classification", config.task == "part-segmentation"
+        self.k = k or (40 if parts else 20)
+        stages = [[64], [64], [128], [256]] if classify else [[64, 64], [64, 64], [64]]
+        self.sgg = plugin and MSGGConvMdl(plugin.widths_or([32])[0], plugin.options, len(stages))
+        added = self.sgg.widths if self.sgg else [0] * len(stages)
+        outputs = [stage[-1] + extra for stage, extra in zip(stages, added, strict=True)]
+        inputs = [3 + config.feature_channels, *outputs[:-1]]
+
+        self.alignment = Alignment() if parts else None
+        self.convs = nn.ModuleList(
+            EdgeConv([width, *stage]) for width, stage in zip(inputs, stages, strict=True)
+        )
+        self.fuse = Dense(sum(outputs), 1024, slope=SLOPE)
+        count = config.category_channels
+        self.category = Dense(count, 64, slope=SLOPE) if count else None
+        if classify:
+            self.head = nn.Sequential(
+                Dense(2048, 512, slope=SLOPE),
+                nn.Dropout(0.5),
+                Dense(512, 256, bias=True, slope=SLOPE),
+                nn.Dropout(0.5),
+                nn.Linear(256, config.num_classes),
+            )
+            return
+        width = 256 if parts else 512
+        self.spread = Dense(1024 + 64 * bool(count) + sum(outputs), width, slope=SLOPE)
+        self.head = nn.Sequential(
+            *[nn.Dropout(0.5)] * parts,
+            Dense(width, 256, slope=SLOPE),
+            nn.Dropout(0.5),
+            *[Dense(256, 128, slope=SLOPE)] * parts,
+            nn.Linear(128 if parts else 256, config.num_classes, bias=False),
+        )
+
+    def trunk(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
+        k = min(self.k, points.shape[1])
+        # Before the alignment, whose matrix is no rotation.
+        added = self.sgg(points) if self.sgg else [None] * len(self.convs)
+        if self.alignment:
+            points = self.alignment(points, ops.knn(points, k))
+        with full_precision(points):  # Offsets between coordinates would vanish in bfloat16.
+            stages = [join(self.convs[0](join(points, features), ops.knn(points, k)), added[0])]
+        for conv, extra in zip(self.convs[1:], added[1:], strict=True):
+            stages.append(join(conv(stages[-1], ops.knn(stages[-1], k)), extra))
+        local = torch.cat(stages, dim=2)
+        if self.config.task == "classification":
+            fused, largest = ops.norm_pool(self.fuse.linear(local), self.fuse.norm, SLOPE)
+            return join(largest, fused.mean(1))
+        shared = join(
+            self.fuse.pool(self.fuse.linear(local)),
+            self.category(category) if self.category else None,
+        )
+        return self.spread.activate(map_with_shared(self.spread.linear, shared, local))

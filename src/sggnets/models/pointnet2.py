@@ -1,0 +1,162 @@
+"""PointNet++, from "Deep Hierarchical Feature Learning on Point Sets" (Qi et al., 2017)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from .. import ops
+from ..nn import SSGGConvMdl
+from ..nn.layers import Chain, Dense, interpolate, join, map_edges, map_with_shared
+from .base import Backbone, ModelConfig, Plugin
+
+
+class Branch(NamedTuple):
+    radius: float
+    k: int
+    widths: Sequence[int]
+
+
+class Level(NamedTuple):
+    centres: int
+    sgg_width: int
+    branches: Sequence[Branch]
+
+
+LEVELS = {
+    "classification": [
+        Level(
+            512,
+            32,
+            [
+                Branch(0.1, 16, [32, 32, 64]),
+                Branch(0.2, 32, [64, 64, 128]),
+                Branch(0.4, 128, [64, 96, 128]),
+            ],
+        ),
+        Level(
+            128,
+            64,
+            [
+                Branch(0.2, 32, [64, 64, 128]),
+                Branch(0.4, 64, [128, 128, 256]),
+                Branch(0.8, 128, [128, 128, 256]),
+            ],
+        ),
+    ],
+    "part-segmentation": [
+        Level(
+            512,
+            32,
+            [
+                Branch(0.1, 32, [32, 32, 64]),
+                Branch(0.2, 64, [64, 64, 128]),
+                Branch(0.4, 128, [64, 96, 128]),
+            ],
+        ),
+        Level(128, 48, [Branch(0.4, 64, [128, 128, 256]), Branch(0.8, 128, [128, 196, 256])]),
+    ],
+    "scene-segmentation": [
+        Level(1024, 6, [Branch(0.1, 32, [32, 32, 64])]),
+        Level(256, 12, [Branch(0.2, 32, [64, 64, 128])]),
+        Level(64, 24, [Branch(0.4, 32, [128, 128, 256])]),
+        Level(16, 48, [Branch(0.8, 32, [256, 256, 512])]),
+    ],
+}
+
+
+class SetAbstraction(nn.Module):
+    r"""Sample centres, and pool a ball of each radius about them.
+
+    .. math:: y_i = \Vert_r \max_{\lVert p_j - c_i \rVert \le r} h_r([x_j, p_j - c_i])
+
+    Shapes:
+        points `[B, N, 3]`, x `[B, N, C]` or None -> centres `[B, M, 3]`, `[B, M, out_channels]`
+    """
+
+    def __init__(self, in_channels: int, level: Level, sgg: SSGGConvMdl | None = None) -> None:
+        super().__init__()
+        self.level, self.sgg = level, sgg
+        self.chains = nn.ModuleList(
+            Chain([in_channels + 3, *branch.widths], bias=True) for branch in level.branches
+        )
+        pooled = sum(branch.widths[-1] for branch in level.branches)
+        self.out_channels = pooled + (sgg.out_channels if sgg else 0)
+
+    def forward(
+        self, points: Tensor, x: Tensor | None, origin: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        size = points.shape[1]
+        centres = ops.gather(points, ops.farthest_points(points, min(self.level.centres, size)))
+        outputs = []
+        for branch, chain in zip(self.level.branches, self.chains, strict=True):
+            assert isinstance(chain, Chain)
+            ball = ops.ball_query(points, branch.radius, branch.k, centres)
+            offsets = ops.gather(points, ball) - centres[:, :, None]
+            outputs.append(chain.finish(map_edges(chain.layers[0].linear, x, ball, offsets)))
+        return centres, join(*outputs, self.sgg(centres, origin) if self.sgg else None)
+
+
+class PointNet2(Backbone):
+    """Multi-scale for objects and single-scale for scenes; the plugin widens each level."""
+
+    def __init__(self, config: ModelConfig, plugin: Plugin | None) -> None:
+        super().__init__(config)
+        levels, classes = LEVELS[config.task], config.num_classes
+        sgg_widths = plugin.widths_or([level.sgg_width for level in levels]) if plugin else []
+        # The segmentation networks also read the absolute coordinates as features.
+        widths = [config.feature_channels + 3 * (config.task != "classification")]
+        self.levels = nn.ModuleList()
+        for number, level in enumerate(levels):
+            sgg = SSGGConvMdl(sgg_widths[number], plugin.options) if plugin else None
+            abstraction = SetAbstraction(widths[-1], level, sgg)
+            self.levels.append(abstraction)
+            widths.append(abstraction.out_channels)
+
+        if config.task != "scene-segmentation":
+            self.cloud = Chain([3 + widths[-1], 256, 512, 1024], bias=True)
+        if config.task == "classification":
+            self.head = nn.Sequential(
+                Dense(1024, 512, bias=True),
+                nn.Dropout(0.4),
+                Dense(512, 256, bias=True),
+                nn.Dropout(0.5),
+                nn.Linear(256, classes),
+            )
+            return
+        if config.task == "part-segmentation":
+            self.spread = Chain([1024 + widths[2], 256, 256], bias=True)
+            skip = config.category_channels + 3 + widths[0]
+            decoder = [[widths[1] + 256, 256, 128], [skip + 128, 128, 128]]
+        else:
+            decoder = [
+                [widths[3] + widths[4], 256, 256],
+                [widths[2] + 256, 256, 256],
+                [widths[1] + 256, 256, 128],
+                [128, 128, 128, 128],
+            ]
+        self.decoder = nn.ModuleList(Chain(step, bias=True) for step in decoder)
+        self.head = nn.Sequential(
+            Dense(128, 128, bias=True), nn.Dropout(0.5), nn.Linear(128, classes)
+        )
+
+    def trunk(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
+        task, origin = self.config.task, ops.centroid(points)
+        clouds, skips = [points], [features if task == "classification" else join(points, features)]
+        for level in self.levels:
+            centres, x = level(clouds[-1], skips[-1], origin)
+            clouds.append(centres)
+            skips.append(x)
+        if task == "classification":
+            return self.cloud.pool(join(centres, x))
+
+        if task == "part-segmentation":
+            whole = self.cloud.pool(join(centres, x))
+            mapped = map_with_shared(self.spread.layers[0].linear, whole, x)
+            x = self.spread.finish(mapped, pool=False)
+            skips[0] = join(category[:, None].expand(-1, points.shape[1], -1), points, skips[0])
+        else:
+            skips[0] = None
+        for coarse, chain in zip(range(len(self.levels), 0, -1), self.decoder, strict=True):
+            x = chain(join(skips[coarse - 1], interpolate(x, clouds[coarse], clouds[coarse - 1])))
+        return x

@@ -1,0 +1,177 @@
+"""Our own network: exactly invariant in one pass, and made for accuracy per second of CPU."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from .. import ops
+from ..names import AXES
+from ..nn import SGGConv
+from ..nn.invariant import turn_normals
+from ..nn.layers import Dense, interpolate, join, map_edges, map_with_shared
+from ..nn.shape_features import EDGE_CHANNELS, POINT_CHANNELS, Shape, describe_edges, describe_shape
+from ..ops._common import full_precision
+from .base import ModelConfig, PointNetwork
+
+# The points of the even sample, and then of each level. A smaller cloud has fewer.
+_LEVELS = {
+    "classification": (512, 128, 32),
+    "part-segmentation": (2048, 512, 128, 32),
+    "scene-segmentation": (4096, 1024, 256, 64),
+}
+_STEM = 32
+
+
+class Block(nn.Module):
+    r"""Mixes neighbours without an edge tensor, and then channels.
+
+    .. math:: x_i \mathrel{+}= \mathrm{BN}(\max_j W (x_j - x_i)), \quad x_i \mathrel{+}= h(x_i)
+
+    Args:
+        skip: How often training leaves a branch out, for each cloud.
+    """
+
+    def __init__(self, width: int, skip: float) -> None:
+        super().__init__()
+        self.mix = Dense(width, width, slope=1.0)
+        self.widen, self.narrow = Dense(width, 2 * width), Dense(2 * width, width, slope=1.0)
+        self.skip = skip
+        for last in (self.mix, self.narrow):  # It starts as the identity.
+            nn.init.zeros_(last.norm.weight)
+
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        mapped = self.mix.linear(x)
+        x = self._add(x, self.mix.activate(ops.gather_reduce(mapped, neighbours) - mapped))
+        return self._add(x, self.narrow(self.widen(x)))
+
+    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
+        if not self.training:
+            return x + branch
+        return x.addcmul(branch, nn.functional.dropout(torch.ones_like(x[:, :1, :1]), self.skip))
+
+
+class Stage(nn.Module):
+    """An SGGConv from the finer level, on [its features, the widened descriptor]; then blocks."""
+
+    def __init__(
+        self, in_channels: int, width: int, k: int, hidden: int | None, blocks: int, skip: float
+    ) -> None:
+        super().__init__()
+        self.k = k
+        self.first = Dense(in_channels + EDGE_CHANNELS, hidden or width)
+        self.conv = SGGConv(hidden, width) if hidden else None
+        self.lift = Dense(width + _STEM, width)
+        self.blocks = nn.ModuleList(Block(width, skip) for _ in range(blocks))
+
+    def forward(self, shape: Shape, x: Tensor, stem: Tensor, count: int) -> Tensor:
+        finer, centres = shape.points[:, : x.shape[1]], shape.points[:, :count]
+        neighbours = ops.knn(finer, min(self.k, x.shape[1] - 1), centres, exclude_self=True)
+        with full_precision(x):
+            edges = describe_edges(shape, neighbours).to(
+                x.dtype, memory_format=torch.contiguous_format
+            )
+        mapped = map_edges(self.first.linear, x, neighbours, edges)
+        x = (
+            self.conv(self.first.activate(mapped), keep_edges=False)[1]
+            if self.conv
+            else self.first.pool(mapped)
+        )
+        x = self.lift(join(x, stem[:, :count]))
+        neighbours = ops.knn(centres, min(12, count // 4))
+        for block in self.blocks:
+            x = block(x, neighbours)
+        return x
+
+
+class SGGNet(PointNetwork):
+    """A pyramid of SGGConvs on an even sample of the cloud, in the cloud's own axes.
+
+    Args:
+        width: Channels at the 128-point level (256 in scenes); they double at each coarser one.
+        blocks: Residual blocks at each level.
+        skip: How often training leaves out a block's branch.
+    """
+
+    def __init__(
+        self, config: ModelConfig, *, width: int = 96, blocks: int = 1, skip: float = 0.1
+    ) -> None:
+        super().__init__(config)
+        self.levels = _LEVELS[config.task]
+        widths = [_STEM, *[width // 2, width, 2 * width][4 - len(self.levels) :]]
+        # The size enters as a logarithm; and with an up axis, a point's height above the lowest.
+        given = (
+            config.feature_channels
+            + 6 * config.normals
+            + config.sees_scale
+            + (config.up is not None)
+        )
+        self.stem = Dense(POINT_CHANNELS + given, _STEM)
+        self.stages = nn.ModuleList(
+            Stage(a, b, 24 if b == width else 16, b // 2 if b <= width else None, blocks, skip)
+            for a, b in pairwise(widths)
+        )
+        top = 16 * width // 3
+        self.top = Dense(widths[-1], top)
+        if config.task == "classification":
+            self.head = nn.Sequential(
+                Dense(2 * top, 256), nn.Dropout(0.4), nn.Linear(256, config.num_classes)
+            )
+            return
+        self.spread = Dense(2 * top + config.category_channels + widths[-1], widths[-1])
+        outputs = [max(w, width) for w in widths]
+        self.decoder = nn.ModuleList(
+            Dense(widths[level] + outputs[level + 1], outputs[level])
+            for level in reversed(range(len(widths) - 1))
+        )
+        self.head = nn.Sequential(
+            Dense(width, width), nn.Dropout(0.2), nn.Linear(width, config.num_classes)
+        )
+
+    @property
+    def invariant(self) -> bool:
+        return True
+
+    @property
+    def order_free(self) -> bool:
+        return True
+
+    def encode(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
+        config, size = self.config, points.shape[1]
+        counts = [min(count, max(size >> 2 * level, 8)) for level, count in enumerate(self.levels)]
+        up = None if config.up is None else AXES.index(config.up)
+        with full_precision(points):
+            shape = describe_shape(
+                points.detach(), counts[0], up, config.task == "scene-segmentation"
+            )
+            inputs = self._point_inputs(shape, features)
+        skips = [self.stem(inputs)]
+        for stage, count in zip(self.stages, counts[1:], strict=True):
+            skips.append(stage(shape, skips[-1], skips[0], count))
+        x = skips.pop()
+        top, largest = ops.norm_pool(self.top.linear(x), self.top.norm)
+        whole = join(largest, top.mean(1))
+        if config.task == "classification":
+            return whole
+
+        x = self.spread.activate(map_with_shared(self.spread.linear, join(whole, category), x))
+        for layer, skip in zip(self.decoder, reversed(skips), strict=True):
+            coarse, fine = shape.points[:, : x.shape[1]], shape.points[:, : skip.shape[1]]
+            x = layer(join(skip, interpolate(x, coarse, fine)))
+        if size > counts[0]:
+            return interpolate(x, shape.points, shape.cloud)
+        return ops.gather(x, shape.order.argsort(dim=1))
+
+    def _point_inputs(self, shape: Shape, features: Tensor | None) -> Tensor:
+        config, parts = self.config, [shape.features]
+        if features is not None:
+            features = ops.gather(features, shape.order)
+            if config.normals:  # They take their signs as the coordinates do.
+                normals, features = turn_normals(features, shape.rotation).tensor_split([3], dim=2)
+                parts += [normals.abs(), normals * shape.centre[:, :3].mT, normals * shape.lean.mT]
+            parts.append(features)
+        if config.sees_scale:
+            parts.append(4 * shape.size.log().expand_as(shape.points[..., :1]))
+        if config.up is not None:
+            parts.append(shape.points[..., :1] - shape.points[..., :1].amin(1, keepdim=True))
+        return torch.cat([part.to(self.dtype) for part in parts], dim=2)

@@ -1,0 +1,157 @@
+"""What `sggnet` reads of a cloud's geometry. None of it depends on pose, order or units.
+
+Lengths are measured along the cloud's own axes (`face_axes`). An axis has no direction, so a
+coordinate enters as its magnitude, or times something that changes sign with it: the side that
+the point is on, or the cloud's skewness. Those products fade where the sign is unclear. Only the
+descriptor's phi is handed.
+
+Inside this file, channels come before points, so that every operation runs along long rows.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import ops
+from ..ops.canonical import anchored_pose, outermost
+from ..ops.frames import face_axes, orient
+
+POINT_CHANNELS, EDGE_CHANNELS = 25, 25
+_NORMAL_NEIGHBOURS = 10
+
+
+class Shape(NamedTuple):
+    """An even sample of a cloud, in farthest-point order, so that every prefix is a level."""
+
+    order: Tensor  # [B, S]: where its points are in the cloud
+    points: Tensor  # [B, S, 3], on the cloud's axes
+    cloud: Tensor  # [B, N, 3]: all the points, likewise
+    rotation: Tensor  # [B, 3, 3], from the input's axes to the cloud's
+    size: Tensor  # [B, 1, 1]: the input's length that became 1
+    features: Tensor  # [B, S, POINT_CHANNELS]
+    surface: Tensor  # [B, 9, S]: the points, and their normal tensors' xx, yy, zz, yz, xz, xy
+    centre: Tensor  # [B, 10, S]: what an edge needs of its centre
+    half_extent: Tensor  # [B, 3, 1]
+    lean: Tensor  # [B, 3, 1]: the skewness along each axis, squashed to -1..1
+
+
+def _normal_tensors(points: Tensor) -> tuple[Tensor, Tensor]:
+    """n n' of each point's normal n, `[B, 9, S]`; and how far from a line and a plane it is.
+
+    The adjugate of a neighbourhood's covariance is that, and fades smoothly where there is no n.
+    """
+    neighbours = ops.knn(points, _NORMAL_NEIGHBOURS).mT
+    near = ops.gather(points, neighbours).permute(3, 0, 1, 2).contiguous()
+    x, y, z = near - near.mean(2, keepdim=True)
+    moments = torch.stack(
+        [(a * b).sum(1) for a, b in ((x, x), (y, y), (z, z), (y, z), (x, z), (x, y))]
+    )
+    moments = moments / (moments[:3].sum(0) + 1e-12)
+    (xx, yy, zz), (yz, xz, xy) = moments[:3] + 1e-4, moments[3:]
+    a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
+    d, e, f = xz * xy - xx * yz, xy * yz - yy * xz, xz * yz - zz * xy
+    trace, determinant = a + b + c, a * xx + f * xy + e * xz
+    thickness = torch.stack([3 * trace, 9 * determinant / trace], dim=1).clamp_min(0).sqrt()
+    return torch.stack([a, f, e, f, b, d, e, d, c], dim=1) / trace[:, None], thickness
+
+
+def _squares(unit: Tensor) -> Tensor:
+    """The six terms of u' T u that go with T's xx, yy, zz, yz, xz and xy."""
+    x, y, z = unit.unbind(1)
+    return torch.stack([x * x, y * y, z * z, 2 * y * z, 2 * x * z, 2 * x * y], dim=1)
+
+
+def _facing(normals: Tensor, squares: Tensor) -> Tensor:
+    """|n . u|, softened at zero so that rounding error is not magnified."""
+    return ((normals * squares).sum(1, keepdim=True).abs() + 1e-4).sqrt()
+
+
+def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool) -> Shape:
+    """Sample `count` of the `[B, N, 3]` points, and describe them. Call it in full precision.
+
+    Args:
+        up: The coordinate axis that stays as it is, and becomes the first.
+        keep_units: Do not scale the sample to a root-mean-square radius of 1.
+    """
+    pose = anchored_pose(points, up)
+    cloud = pose.points.to(points.dtype)
+    order = ops.farthest_points(cloud, count, outermost(cloud))
+    sample = ops.gather(cloud, order)
+    middle = sample.mean(1, keepdim=True)
+    sample = sample - middle
+    radius = sample.square().sum(2, keepdim=True).mean(1, keepdim=True).sqrt().clamp_min(1e-6)
+    unit = (1 / pose.radius).to(points.dtype) if keep_units else radius
+
+    normals, thickness = _normal_tensors(sample / radius)
+    upright = up is not None
+    axes = orient(
+        face_axes(sample.double(), normals.mT, upright=upright), sample.double(), upright=upright
+    )
+    turn = axes.to(points.dtype)
+    cloud = (cloud - middle) @ turn / unit
+    sample = ops.gather(cloud, order)
+    left, right = turn[:, :, [0, 1, 2, 1, 0, 0]], turn[:, :, [0, 1, 2, 2, 2, 1]]
+    normals = (left[:, :, None] * right[:, None]).flatten(1, 2).mT @ normals
+
+    q = sample.mT.contiguous()
+    distance, spread = (
+        q.square().sum(1, keepdim=True).sqrt(),
+        q.square().mean(2, keepdim=True).sqrt(),
+    )
+    standard = q / spread.clamp_min(0.05)
+    lean = (3 * (standard * standard * standard).mean(2, keepdim=True)).tanh()
+    if upright:  # This axis does have a direction.
+        lean = torch.cat([torch.ones_like(lean[:, :1]), lean[:, 1:]], dim=1)
+    high, low = q.amax(2, keepdim=True), q.amin(2, keepdim=True)
+    half_extent = (high - low) / 2 + 0.01
+    boxed = (q - (high + low) / 2) / half_extent
+    features = [
+        *(q.abs(), q * lean, distance, 2 * boxed.abs(), boxed.square().square().square()),
+        *(
+            (normals[:, :3].abs() + 1e-4).sqrt(),
+            _facing(normals, _squares(q / (distance + 1e-3))),
+            thickness,
+        ),
+        *(spread.expand_as(q), 0.5 * half_extent.log().expand_as(q)),
+    ]
+    centre = torch.cat([(3 * standard).tanh(), (3 * boxed).tanh(), q.abs(), distance], dim=1)
+    return Shape(
+        order,
+        sample,
+        cloud,
+        pose.rotation @ axes,
+        pose.radius * unit,
+        torch.cat(features, dim=1).mT,
+        torch.cat([q, normals], dim=1),
+        centre,
+        half_extent,
+        lean,
+    )
+
+
+def describe_edges(shape: Shape, neighbours: Tensor) -> Tensor:
+    """`[B, M, K, EDGE_CHANNELS]` from the first M points to their `[B, M, K]` neighbours."""
+    _, count, k = neighbours.shape
+    rows = neighbours.mT.flatten(1)[:, None].expand(-1, 9, -1)
+    other, own = (
+        shape.surface.gather(2, rows).unflatten(2, (k, count)),
+        shape.surface[:, :, None, :count],
+    )
+    offsets, centre = other[:, :3] - own[:, :3], shape.centre[:, :, None, :count]
+    descriptor = ops.edge_descriptor(shape.points[:, :count], offsets.permute(0, 3, 2, 1)).permute(
+        0, 3, 2, 1
+    )
+    squares, agreement = _squares(offsets / (descriptor[:, :1] + 1e-4)), other[:, 3:] * own[:, 3:]
+    # In units of the level's spacing, so that all channels start out about equally strong.
+    spacing = 4 / count**0.5
+    steps = offsets / spacing
+    boxed = steps / shape.half_extent[..., None]
+    features = [
+        *(descriptor[:, :1] / spacing, descriptor[:, 1:]),
+        *(steps.abs(), steps * centre[:, :3], steps * shape.lean[..., None]),
+        *(boxed.abs(), boxed * centre[:, 3:6], centre[:, 6:].expand(-1, -1, k, -1)),
+        *(_facing(own[:, 3:], squares), _facing(other[:, 3:], squares)),
+        agreement.sum(1, keepdim=True) + agreement[:, 3:].sum(1, keepdim=True),
+    ]
+    return torch.cat(features, dim=1).permute(0, 3, 2, 1)

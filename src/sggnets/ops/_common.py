@@ -1,0 +1,70 @@
+"""Checks and dispatch that all operators share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+
+_twins_only = ContextVar("twins_only", default=False)
+
+
+@contextmanager
+def use_twins() -> Iterator[None]:
+    """Inside this block, operators run their plain PyTorch twins on the CPU too."""
+    token = _twins_only.set(True)
+    try:
+        yield
+    finally:
+        _twins_only.reset(token)
+
+
+def has_kernel(tensor: Tensor) -> bool:
+    return (
+        not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
+        and tensor.is_cpu
+        and tensor.dtype in (torch.float32, torch.float64, torch.bfloat16)
+        and not _twins_only.get()
+    )
+
+
+def at_least_float32(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def full_precision(tensor: Tensor) -> torch.autocast:
+    """A block in which autocast leaves products on this tensor's device alone."""
+    return torch.autocast(tensor.device.type, enabled=False)
+
+
+def check_points(points: Tensor, name: str = "points", channels: int | None = 3) -> None:
+    expected = f"{name} must be a floating-point tensor of shape [B, N, {channels or 'C'}]"
+    if not isinstance(points, Tensor):
+        raise InputError(f"{expected}, got {type(points).__name__}")
+    if points.ndim != 3 or channels not in (None, points.shape[2]) or 0 in points.shape:
+        raise InputError(f"{expected}, got {list(points.shape)}")
+    if not points.is_floating_point():
+        raise InputError(f"{expected}, got {points.dtype}")
+
+
+def check_queries(queries: Tensor, points: Tensor) -> None:
+    check_points(queries, "queries", points.shape[2])
+    if queries.shape[0] != points.shape[0]:
+        raise InputError(f"expected queries for {len(points)} clouds, got {len(queries)}")
+
+
+def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
+    """`[B, M, N]`, from differences summed in the kernels' order, so that both round alike."""
+    x, y, z = (queries[:, :, None, axis] - points[:, None, :, axis] for axis in range(3))
+    return x * x + y * y + z * z
+
+
+def query_chunks(queries: Tensor, points: Tensor) -> tuple[Tensor, ...]:
+    """Split the queries so that a twin's table of distances stays near 16 million entries."""
+    if torch.compiler.is_exporting():
+        return (queries,)
+    return queries.split(max(1, 2**24 // (len(points) * points.shape[1])), dim=1)

@@ -1,0 +1,54 @@
+"""Neighbours within a radius, as PointNet++ finds them."""
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ._common import (
+    at_least_float32,
+    check_points,
+    check_queries,
+    has_kernel,
+    query_chunks,
+    squared_distances,
+)
+from .kernels import neighbours as kernels
+from .kernels.launch import launch
+from .knn import knn
+
+
+def ball_query(points: Tensor, radius: float, k: int, queries: Tensor | None = None) -> Tensor:
+    """The `k` lowest indices among the points within `radius` of each query.
+
+    A short list is padded with its first entry. An empty ball gets the nearest point.
+
+    Shapes:
+        points `[B, N, 3]`, queries `[B, M, 3]` (the points by default) -> int64 `[B, M, k]`
+    """
+    check_points(points)
+    if k < 1 or not radius >= 0:
+        raise InputError(f"expected k >= 1 and radius >= 0, got k={k} and radius={radius}")
+    queries = points if queries is None else queries
+    check_queries(queries, points)
+    points = at_least_float32(points.detach())
+    queries = queries.detach().to(points.dtype)
+    if not has_kernel(points):
+        return ball_query_twin(points, radius, k, queries)
+    out = torch.empty(*queries.shape[:2], k, dtype=torch.int64)
+    rows = out.view(-1, k)
+    arguments = points.mT, queries, float(radius) ** 2, rows
+    launch(kernels.points_in_balls, *arguments, items=len(rows), work=points.shape[1])
+    return out.where(out >= 0, knn(points, 1, queries)) if (rows[:, 0] < 0).any() else out
+
+
+def ball_query_twin(points: Tensor, radius: float, k: int, queries: Tensor) -> Tensor:
+    size, found = points.shape[1], []
+    for chunk in query_chunks(queries, points):
+        distances = squared_distances(chunk, points)
+        indices = torch.arange(size, device=points.device).where(distances <= radius**2, size)
+        lowest = indices.topk(min(k, size), largest=False).values
+        lowest = torch.nn.functional.pad(lowest, (0, k - lowest.shape[2]), value=size)
+        nearest = distances.nan_to_num(torch.finfo(points.dtype).max).argmin(2, keepdim=True)
+        first = lowest[..., :1]
+        found.append(lowest.where(lowest < size, first.where(first < size, nearest)))
+    return torch.cat(found, dim=1)

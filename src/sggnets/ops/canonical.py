@@ -1,0 +1,129 @@
+"""A pose taken from a cloud's own points, the same in whatever pose the cloud comes.
+
+On a symmetric shape, principal axes, neighbours and farthest points all tie, and rounding error
+would pick among them. So the cloud is put in a frame anchored on two of its points, where tied
+anchors give the same cloud, and is then shaken by a fixed function of position, which leaves no
+ties. What follows may treat it as any cloud in general position.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ._common import check_points, full_precision
+from .gather import gather
+
+# All lengths are shares of the cloud's radius.
+SHAKE = 2e-3
+_TIE = 1e-4
+# Scoring tied anchors stops at this many pairs of an anchor and a point.
+_MOST_PAIRS = 2**27
+# Arbitrary waves, too short and too unrelated for any real shape to be in step with them.
+_WAVES = ((37.1, -23.9, 17.3), (-19.7, 41.3, 29.9), (27.7, 13.1, -43.7))
+_PHASES = (0.7, 2.3, 4.1)
+
+
+class Pose(NamedTuple):
+    """`points` is `(input - centroid) @ rotation / radius`, shaken. All are float64."""
+
+    points: Tensor  # [B, N, 3]
+    rotation: Tensor  # [B, 3, 3], never a reflection
+    radius: Tensor  # [B, 1, 1]
+
+
+def anchored_pose(points: Tensor, up: int | None = None) -> Pose:
+    """Centre clouds, scale them into the unit ball, turn them to their anchors, and shake them.
+
+    Args:
+        points: `[B, N, 3]`.
+        up: Turn only about this coordinate axis, which becomes the first of the result.
+    """
+    check_points(points)
+    with full_precision(points):
+        centred = points.double() - points.double().mean(1, keepdim=True)
+        radius = centred.norm(dim=2, keepdim=True).amax(1, keepdim=True)
+        radius = radius.where(radius > 0, 1)
+        unit = centred / radius
+        rotation = _anchor_frames(unit.detach(), up)
+        turned = unit @ rotation
+        return Pose(turned + SHAKE * _waves(turned), rotation, radius)
+
+
+def _waves(points: Tensor) -> Tensor:
+    return (points @ points.new_tensor(_WAVES) + points.new_tensor(_PHASES)).sin()
+
+
+def _farthest(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """The longest vector's direction, and whether another direction ties with it."""
+    lengths = vectors.norm(dim=2)
+    length, index = lengths.max(1, keepdim=True)
+    best = gather(vectors, index)
+    tied = lengths >= length - _TIE
+    rivals = (tied & ((vectors - best).norm(dim=2) > _TIE)).any(1) | (length[:, 0] <= _TIE)
+    return F.normalize(best[:, 0], dim=1), rivals
+
+
+def _across(points: Tensor, axis: Tensor) -> Tensor:
+    return points - (points @ axis[..., None]) * axis[..., None, :]
+
+
+def _frames(first: Tensor, second: Tensor) -> Tensor:
+    return torch.stack([first, second, torch.linalg.cross(first, second)], dim=-1)
+
+
+def _anchor_frames(unit: Tensor, up: int | None) -> Tensor:
+    """The first axis goes to the farthest point, the second to that farthest from the first."""
+    if up is None:
+        first, undecided = _farthest(unit)
+    else:
+        first = torch.eye(3, dtype=unit.dtype, device=unit.device)[up].expand(unit.shape[0], 3)
+        undecided = torch.zeros_like(first[:, 0], dtype=torch.bool)
+    second, rivals = _farthest(_across(unit, first))
+    frames = _frames(first, second)
+    if torch.compiler.is_exporting():  # A graph cannot search; it takes the first of tied anchors.
+        return frames
+    for cloud in (undecided | rivals).nonzero()[:, 0].tolist():
+        axes = _tied_axes(unit[cloud]) if up is None else first[:1]
+        frames[cloud] = _best_frame(unit[cloud], axes)
+    return frames
+
+
+def _tied_directions(vectors: Tensor, most: int) -> Tensor:
+    """Directions of the longest vectors; none if they all have no length."""
+    lengths = vectors.norm(dim=1)
+    count = int(((lengths >= lengths.max() - _TIE) & (lengths > _TIE)).sum())
+    return F.normalize(vectors[lengths.topk(min(count, most)).indices], dim=1)
+
+
+def _tied_axes(unit: Tensor) -> Tensor:
+    """The farthest points, less those about which the cloud looks different from the best one."""
+    axes = _tied_directions(unit, max(16, _MOST_PAIRS // len(unit)))
+    if len(axes) == 0:
+        return unit.new_tensor([[1.0, 0.0, 0.0]])
+    rings = _WAVES[1][1] * unit.square().sum(1) + _PHASES[0]
+    chunks = axes.split(max(1, 2**20 // len(unit)))
+    scores = torch.cat([(_WAVES[0][0] * some @ unit.T + rings).sin().mean(1) for some in chunks])
+    return axes[scores >= scores.max() - _TIE]
+
+
+def _best_frame(unit: Tensor, axes: Tensor) -> Tensor:
+    """Of all tied frames, the one with the highest score on an arbitrary function of the cloud."""
+    allowed = max(32, _MOST_PAIRS // (8 * len(unit)))
+    axes, frames = axes[:allowed], []
+    for axis in axes:
+        seconds = _tied_directions(_across(unit, axis), max(4, allowed // len(axes)))
+        if len(seconds) == 0:  # A line: every turn about it gives the same cloud.
+            other = F.one_hot(axis.abs().argmin(), 3).to(axis)
+            seconds = F.normalize(_across(other[None], axis), dim=1)
+        frames.append(_frames(axis.expand_as(seconds), seconds))
+    candidates = torch.cat(frames)
+    chunks = candidates.split(max(1, 2**18 // len(unit)))
+    scores = torch.cat([_waves(unit @ some).mean((1, 2)) for some in chunks])
+    return candidates[scores.argmax()]
+
+
+def outermost(points: Tensor) -> Tensor:
+    """The index of each centred cloud's farthest point: a start for sampling that has no order."""
+    return points.square().sum(2).argmax(1)

@@ -1,0 +1,120 @@
+"""The spherical geometric descriptor, Eq. 1-6 of the paper."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ._common import at_least_float32, check_points, has_kernel
+from .gather import gather
+from .kernels import descriptor as kernels
+from .kernels.launch import launch
+from .knn import knn
+
+PRINTED_EPSILON = 5e-5
+
+
+def spherical_descriptor(
+    points: Tensor, k: int = 30, *, origin: Tensor | None = None, as_printed: bool = False
+) -> Tensor:
+    r"""Describe the edges from each point to its `k` nearest other points, nearest first.
+
+    With :math:`a_i` the direction from the origin to :math:`p_i`, and :math:`e = p_j - p_i`:
+
+    .. math:: d = \lVert e \rVert, \quad \theta = \angle(a_i, e), \quad
+        \varphi = \text{the turn about } a_i \text{ to the next neighbour, counter-clockwise}
+
+    Args:
+        points: The clouds.
+        k: How many neighbours.
+        origin: Where the axes start; each cloud's centroid by default.
+        as_printed: Use Eq. 2-5 to the letter: arc cosines with the paper's epsilon, and the
+            unsigned angle to the next neighbour by distance. That phi does not sum to 2 pi.
+
+    Shapes:
+        points `[B, N, 3]`, origin `[B, 1, 3]` -> `[B, N, k, 3]`, as (d, theta, phi).
+        The result has at least float32 precision, and no gradient.
+    """
+    check_points(points)
+    points = at_least_float32(points.detach())
+    if origin is None:
+        origin = centroid(points)
+    elif origin.shape != (points.shape[0], 1, 3):
+        raise InputError(f"origin must have shape [{len(points)}, 1, 3], got {list(origin.shape)}")
+    offsets = gather(points, knn(points, k, exclude_self=True)) - points[:, :, None]
+    centres = (points - origin.detach()).to(points.dtype)
+    return (_printed_descriptor if as_printed else edge_descriptor)(centres, offsets)
+
+
+def centroid(points: Tensor) -> Tensor:
+    """`[B, 1, 3]`, in float64, so that the order of the points leaves no trace in float32."""
+    return points.mean(dim=1, keepdim=True, dtype=torch.float64)
+
+
+def edge_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
+    """(d, theta, phi) of given edges, about the axes from the origin to their centres.
+
+    Where an angle is undefined, to within rounding error, these rules hold in any pose:
+
+    - An edge of no length, and every edge of a centre at the origin, has theta = pi / 2.
+    - An edge along the axis, or of no length, has phi = 0, and the others pass over it.
+    - Edges with the same azimuth share the turn to the next one equally.
+    - If no edge has an azimuth, each gets 2 pi / K. So phi always sums to 2 pi.
+
+    Shapes:
+        centres `[B, M, 3]`, offsets `[B, M, K, 3]` -> `[B, M, K, 3]`
+    """
+    check_points(centres, "centres")
+    if offsets.ndim != 4 or offsets[:, :, 0].shape != centres.shape:
+        expected = f"[{len(centres)}, {centres.shape[1]}, K, 3]"
+        raise InputError(f"offsets must have shape {expected}, got {list(offsets.shape)}")
+    centres = at_least_float32(centres.detach())
+    offsets = offsets.detach().to(centres.dtype)
+    radius = centres.norm(dim=2).amax(dim=1, keepdim=True)
+    rounding = (4 * torch.finfo(centres.dtype).eps * radius).expand(centres.shape[:2])
+    if not has_kernel(centres):
+        return edge_descriptor_twin(centres, offsets, rounding)
+    out = offsets.new_empty(offsets.shape)
+    rows = [tensor.flatten(0, 1) for tensor in (centres, offsets, rounding, out)]
+    launch(kernels.describe_edges, *rows, items=len(rows[0]), work=100 * offsets.shape[2])
+    return out
+
+
+def edge_descriptor_twin(centres: Tensor, offsets: Tensor, rounding: Tensor) -> Tensor:
+    rounding = rounding[..., None]
+    shortest = kernels.SHORTEST * rounding
+    length = centres.norm(dim=2, keepdim=True)
+    limit = shortest.where(length > shortest, torch.inf)
+    axis = centres / length.where(length > shortest, 1)
+    x, y, z = axis.unbind(2)
+    tangent = torch.where(
+        z.abs()[..., None] < 0.7, torch.stack([-y, x, 0 * x], 2), torch.stack([0 * x, -z, y], 2)
+    )
+    tangent = torch.nn.functional.normalize(tangent, dim=2)
+    basis = tangent, torch.linalg.cross(axis, tangent), axis
+    u, v, along = ((offsets * direction[:, :, None]).sum(3) for direction in basis)
+
+    distance, across = offsets.norm(dim=3), (u * u + v * v).sqrt()
+    theta = across.atan2(along).where(distance > limit, math.pi / 2)
+
+    in_ring, azimuth, slack = across > limit, v.atan2(u), rounding / across
+    turn = (azimuth[..., None, :] - azimuth[..., None]).remainder(math.tau)
+    tied = turn.minimum(math.tau - turn) <= slack[..., None] + slack[..., None, :]
+    gap = turn.where(in_ring[..., None, :] & ~tied, math.tau).amin(3)
+    phi = (gap / (in_ring[..., None, :] & tied).sum(3)).where(in_ring, 0)
+    total = phi.sum(2, keepdim=True)
+    phi = (phi * math.tau / total).where(total > 0, math.tau / offsets.shape[2])
+    return torch.stack([distance, theta, phi], dim=3)
+
+
+def _printed_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
+    def angle(a: Tensor, b: Tensor) -> Tensor:
+        cosine = (a * b).sum(3) / (a.norm(dim=3) * b.norm(dim=3) + PRINTED_EPSILON)
+        return cosine.clamp(-1, 1).acos()
+
+    axis = centres[:, :, None]
+    share = (offsets * axis).sum(3) / (axis.square().sum(3) + PRINTED_EPSILON)
+    across = offsets - share[..., None] * axis
+    phi = angle(across, across.roll(-1, dims=2))
+    return torch.stack([offsets.norm(dim=3), angle(axis, offsets), phi], dim=3)

@@ -1,0 +1,61 @@
+"""Farthest-point sampling."""
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ._common import at_least_float32, check_points, has_kernel, squared_distances
+from .kernels import sampling as kernels
+from .kernels.launch import launch
+
+
+def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:
+    """Indices of `count` distinct points, each the farthest from those before it.
+
+    A tie goes to the lower index. Every prefix of the result is a sample too.
+
+    Args:
+        points: The clouds.
+        count: How many points to take.
+        start: The first index of each cloud; 0 by default.
+
+    Shapes:
+        points `[B, N, 3]`, start `[B]` -> int64 `[B, count]`
+    """
+    check_points(points)
+    batch, size, _ = points.shape
+    exporting = torch.compiler.is_exporting()
+    if not exporting and not 1 <= count <= size:
+        raise InputError(f"count must be from 1 to the cloud's {size} points, got {count}")
+    if start is None:
+        start = torch.zeros(batch, dtype=torch.int64, device=points.device)
+    elif start.shape != (batch,):
+        raise InputError(f"start must have shape [{batch}], got {list(start.shape)}")
+    points = at_least_float32(points.detach())
+    if exporting:
+        return torch.ops.sggnets.farthest_points(points, count, start)
+    if not has_kernel(points):
+        return farthest_points_twin(points, count, start)
+    if start.min() < 0 or start.max() >= size:
+        raise InputError(f"start must hold indices from 0 to {size - 1}")
+    out = torch.empty(batch, count, dtype=torch.int64)
+    out[:, 0] = start
+    launch(kernels.farthest_points, points.mT, out, items=batch, work=size * count)
+    return out
+
+
+def farthest_points_twin(points: Tensor, count: int, start: Tensor) -> Tensor:
+    gaps = torch.full_like(points[..., 0], torch.inf)
+    chosen = [start[:, None]]
+    for _ in range(count - 1):
+        last = points.take_along_dim(chosen[-1][..., None], dim=1)
+        gaps = gaps.fmin(squared_distances(last, points)[:, 0]).scatter(1, chosen[-1], -1.0)
+        chosen.append(gaps.argmax(dim=1, keepdim=True))
+    return torch.cat(chosen, dim=1)
+
+
+# In an exported graph it stays one operator: unrolled, the loop would make thousands.
+torch.library.define(
+    "sggnets::farthest_points", "(Tensor points, int count, Tensor start) -> Tensor"
+)
+torch.library.impl("sggnets::farthest_points", "CompositeExplicitAutograd", farthest_points_twin)

@@ -1,0 +1,1 @@
+"""Numba kernels. Each is serial and works on items `start` to `stop`: see `launch`."""

@@ -1,0 +1,256 @@
+"""A 16-lane vector type for Numba kernels.
+
+Numba's own vectoriser gives up on the short loops of a point network (20 neighbours, 32 channels)
+and keeps accumulators in memory. LLVM lowers these vectors to whatever the processor has.
+
+Arrays must be C-contiguous and are addressed by flat offset. A `uint16` array holds bfloat16 and
+loads as float32. A scalar operand is broadcast and takes the vector's type.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+_I16, _I32 = ir.IntType(16), ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, _of(manager.lookup(vector.dtype).get_value_type()))
+
+
+_MASK = Vector(types.boolean)
+
+
+def _of(element: Any) -> Any:
+    return ir.VectorType(element, LANES)
+
+
+def _constant(value: int) -> Any:
+    return ir.Constant(_of(_I32), [value] * LANES)
+
+
+def _loaded(array: Any) -> Vector:
+    return Vector(types.float32 if array.dtype == types.uint16 else array.dtype)
+
+
+def _first_vector(*operands: Any) -> Any:
+    return next((operand for operand in operands if isinstance(operand, Vector)), None)
+
+
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+    if isinstance(source, Vector):
+        return value
+    scalar = context.cast(builder, value, source, target.dtype)
+    single = builder.insert_element(ir.Constant(_of(scalar.type), None), scalar, _I32(0))
+    return builder.shuffle_vector(single, single, _constant(0))
+
+
+def _call(builder: Any, name: str, element: Any, result: Any, *args: Any) -> Any:
+    """Call the LLVM intrinsic whose name has `{}` where the vector type goes."""
+    signature = ir.FunctionType(result, [argument.type for argument in args])
+    name = name.format(f"v{LANES}{element.intrinsic_name}")
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def _lanes_below(context: Any, builder: Any, count: Any) -> Any:
+    limit = _broadcast(context, builder, count, types.intp, Vector(types.int32))
+    return builder.icmp_signed("<", ir.Constant(_of(_I32), list(range(LANES))), limit)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Read up to 16 of `count` elements; the other lanes are zero."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        element = context.get_data_type(array.dtype)
+        address = builder.bitcast(
+            _address(context, builder, array, *args[:2]), _of(element).as_pointer()
+        )
+        result = cgutils.alloca_once(builder, _of(element))
+        with builder.if_else(builder.icmp_signed(">=", args[2], args[2].type(LANES))) as branches:
+            with branches[0]:
+                builder.store(builder.load(address, align=1), result)
+            with branches[1]:
+                mask, zero = _lanes_below(context, builder, args[2]), _of(element)(None)
+                operands = address, _I32(1), mask, zero
+                tail = _call(builder, "llvm.masked.load.{}.p0", element, zero.type, *operands)
+                builder.store(tail, result)
+        value = builder.load(result)
+        if array.dtype == types.uint16:
+            bits = builder.shl(builder.zext(value, _of(_I32)), _constant(16))
+            return builder.bitcast(bits, _of(ir.FloatType()))
+        return value
+
+    return _loaded(array)(array, types.intp, types.intp), build
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
+    """Write up to 16 of `count` elements."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        value = args[3]
+        if array.dtype == types.uint16:  # Round to nearest, ties to even.
+            bits = builder.bitcast(value, _of(_I32))
+            odd = builder.and_(builder.lshr(bits, _constant(16)), _constant(1))
+            bits = builder.add(bits, builder.add(odd, _constant(0x7FFF)))
+            value = builder.trunc(builder.lshr(bits, _constant(16)), _of(_I16))
+        address = builder.bitcast(
+            _address(context, builder, array, *args[:2]), value.type.as_pointer()
+        )
+        with builder.if_else(builder.icmp_signed(">=", args[2], args[2].type(LANES))) as branches:
+            with branches[0]:
+                builder.store(value, address, align=1)
+            with branches[1]:
+                operands = value, address, _I32(1), _lanes_below(context, builder, args[2])
+                name = "llvm.masked.store.{}.p0"
+                _call(builder, name, value.type.element, ir.VoidType(), *operands)
+
+    return types.void(array, types.intp, types.intp, _loaded(array)), build
+
+
+@intrinsic
+def store_selected(_: Any, array: Any, offset: Any, mask: Any, vector: Any) -> Any:
+    """Write the lanes that `mask` selects, one after another."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        operands = args[3], _address(context, builder, array, *args[:2]), args[2]
+        name = "llvm.masked.compressstore.{}"
+        _call(builder, name, args[3].type.element, ir.VoidType(), *operands)
+
+    return types.void(array, types.intp, _MASK, Vector(array.dtype)), build
+
+
+@intrinsic
+def full(_: Any, array: Any, value: Any) -> Any:
+    """`value` in every lane, in the type that `array` loads as."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _broadcast(context, builder, args[1], value, signature.return_type)
+
+    return _loaded(array)(array, value), build
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    """0 to 15, as int32."""
+    return Vector(types.int32)(), lambda *_: ir.Constant(_of(_I32), list(range(LANES)))
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    vector = _first_vector(chosen, otherwise)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        left = _broadcast(context, builder, args[1], chosen, vector)
+        return builder.select(
+            args[0], left, _broadcast(context, builder, args[2], otherwise, vector)
+        )
+
+    return vector(mask, chosen, otherwise), build
+
+
+@intrinsic
+def count_true(_: Any, mask: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = builder.zext(builder.bitcast(args[0], _I16), context.get_value_type(types.intp))
+        return builder.ctpop(bits)
+
+    return types.intp(mask), build
+
+
+def _unary(name: str, *, reduces: bool = False) -> Any:
+    @intrinsic
+    def function(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            element = args[0].type.element
+            return _call(builder, name, element, element if reduces else args[0].type, args[0])
+
+        return (vector.dtype if reduces else vector)(vector), build
+
+    return function
+
+
+sqrt = _unary("llvm.sqrt.{}")
+absolute = _unary("llvm.fabs.{}")
+largest = _unary("llvm.vector.reduce.fmax.{}", reduces=True)
+smallest = _unary("llvm.vector.reduce.fmin.{}", reduces=True)
+smallest_integer = _unary("llvm.vector.reduce.smin.{}", reduces=True)
+
+
+def _binary(emit: Callable[..., Any], *, compares: bool = False) -> Any:
+    @intrinsic
+    def function(_: Any, left: Any, right: Any) -> Any:
+        vector = _first_vector(left, right)
+
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            a = _broadcast(context, builder, args[0], left, vector)
+            b = _broadcast(context, builder, args[1], right, vector)
+            return emit(builder, isinstance(vector.dtype, types.Float), a, b)
+
+        return (_MASK if compares else vector)(left, right), build
+
+    return function
+
+
+def _arithmetic(name: str) -> Any:
+    return _binary(lambda builder, real, a, b: getattr(builder, "f" * real + name)(a, b))
+
+
+def _comparison(symbol: str) -> Any:
+    def emit(builder: Any, real: bool, a: Any, b: Any) -> Any:
+        if not real:
+            return builder.icmp_signed(symbol, a, b)
+        return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)
+
+    return _binary(emit, compares=True)
+
+
+def _extreme(symbol: str) -> Any:
+    return _binary(lambda build, _, a, b: build.select(build.fcmp_ordered(symbol, a, b), a, b))
+
+
+# Both give their second operand where either is NaN.
+minimum, maximum = _extreme("<"), _extreme(">")
+
+
+def _overload(function: Any, *operators: Any) -> None:
+    def select(left: Any, right: Any) -> Any:
+        if _first_vector(left, right) is not None:
+            return lambda left, right: function(left, right)
+        return None
+
+    select.__annotations__.clear()  # Numba wants the same signature on both functions.
+    for each in operators:
+        overload(each)(select)
+
+
+_overload(_arithmetic("add"), operator.add, operator.iadd)
+_overload(_arithmetic("sub"), operator.sub, operator.isub)
+_overload(_arithmetic("mul"), operator.mul, operator.imul)
+_overload(_arithmetic("div"), operator.truediv)
+_overload(_arithmetic("and_"), operator.and_)
+_overload(_arithmetic("or_"), operator.or_)
+_overload(_comparison("<"), operator.lt)
+_overload(_comparison("<="), operator.le)
+_overload(_comparison(">"), operator.gt)
+_overload(_comparison("=="), operator.eq)
+_overload(_comparison("!="), operator.ne)

@@ -1,0 +1,154 @@
+"""Batch norm, activation and the maximum over neighbours, in one pass over an edge tensor."""
+
+import math
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from ._common import at_least_float32, has_kernel
+from .kernels import norm_pool as kernels
+from .kernels.launch import launch
+
+_EDGES_PER_BLOCK = 512
+# With this few values, and nothing to pool or count, launching the kernel costs more than it saves.
+_FEW = 2**16
+
+
+def norm_pool(
+    edges: Tensor, norm: nn.BatchNorm1d, slope: float = 0.0, *, keep: bool = True, pool: bool = True
+) -> tuple[Tensor, Tensor]:
+    """`y = leaky_relu(norm(edges), slope)`, and its maximum over the neighbours.
+
+    The norm's running statistics are updated as if it had been called. A single row has no
+    statistics of its own, so it is normalised with the running ones in training too.
+
+    Args:
+        edges: Values before the norm.
+        norm: An affine batch norm that tracks its statistics.
+        slope: Of the activation below zero: 0 is ReLU, 1 is none.
+        keep: Whether y is needed. If not, an empty tensor stands in its place.
+        pool: Whether the maximum is needed, likewise.
+
+    Shapes:
+        edges `[..., K, C]` -> `[..., K, C]`, `[..., C]`
+    """
+    if not has_kernel(edges) or (not (pool or norm.training) and edges.numel() <= _FEW):
+        return norm_pool_twin(edges, norm, slope, keep, pool)
+    channels = edges.shape[-1]
+    count = edges.numel() // channels
+    # Without pooling, K only tiles the work, and short tiles stay in the cache.
+    rows = edges.contiguous().view(-1, edges.shape[-2] if pool else math.gcd(count, 16), channels)
+    from_batch = norm.training and count > 1
+    if from_batch:
+        mean, variance = _moments(rows)
+        track_statistics(norm, mean, variance, count)
+    else:
+        mean, variance = running_statistics(norm)
+    inverse_std = (variance + norm.eps).rsqrt()
+    out, pooled = _NormPool.apply(
+        rows, norm.weight, norm.bias, mean, inverse_std, from_batch, float(slope), keep, pool
+    )
+    return (
+        out.view(edges.shape) if keep else out,
+        pooled.view(*edges.shape[:-2], channels) if pool else pooled,
+    )
+
+
+def norm_pool_twin(
+    edges: Tensor, norm: nn.BatchNorm1d, slope: float, keep: bool, pool: bool
+) -> tuple[Tensor, Tensor]:
+    rows = edges.reshape(-1, edges.shape[-1])
+    if norm.training and rows.shape[0] == 1:
+        rows = F.batch_norm(rows, *running_statistics(norm), norm.weight, norm.bias, eps=norm.eps)
+    else:
+        rows = norm(rows)
+    out, nothing = F.leaky_relu(rows, slope).view(edges.shape), edges.new_empty(0, 0, 0)
+    return out if keep else nothing, out.max(dim=-2).values if pool else nothing
+
+
+def running_statistics(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    return cast(Tensor, norm.running_mean), cast(Tensor, norm.running_var)
+
+
+@torch.no_grad()
+def track_statistics(norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Update a norm as its own forward pass would, given the biased variance of `count` rows."""
+    batches = cast(Tensor, norm.num_batches_tracked).add_(1)
+    momentum = 1 / int(batches) if norm.momentum is None else norm.momentum
+    unbiased = variance * (count / max(count - 1, 1))
+    for running, current in zip(running_statistics(norm), (mean, unbiased), strict=True):
+        running.lerp_(current.to(running.dtype), momentum)
+
+
+def _blocks(rows: Tensor) -> tuple[int, Tensor]:
+    """How many rows make a block, and a pair of zeroed sums for each block."""
+    block = max(1, _EDGES_PER_BLOCK // rows.shape[1])
+    dtype = torch.promote_types(rows.dtype, torch.float32)
+    return block, torch.zeros(-(-len(rows) // block), 2, rows.shape[2], dtype=dtype)
+
+
+def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
+    # Sums about a typical value lose nothing to cancellation.
+    flat = rows.detach().flatten(0, 1)
+    pivot = at_least_float32(flat[:: max(1, len(flat) // 16)]).mean(0)
+    block, sums = _blocks(rows)
+    launch(kernels.moments, rows, pivot, block, sums, items=len(sums), work=block * rows[0].numel())
+    shift, squares = sums.sum(0) / len(flat)
+    return pivot + shift, (squares - shift * shift).clamp_min(0)
+
+
+class _NormPool(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        rows: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        mean: Tensor,
+        inverse_std: Tensor,
+        from_batch: bool,
+        slope: float,
+        keep: bool,
+        pool: bool,
+    ) -> tuple[Tensor, Tensor]:
+        count, k, channels = rows.shape
+        affine = torch.stack([mean, weight * inverse_std, bias])
+        affine = affine.to(torch.promote_types(rows.dtype, torch.float32))
+        out = rows.new_empty(count * keep, k, channels)
+        pooled = rows.new_empty(count * pool, 1, channels)
+        winners = torch.empty(len(pooled) * any(ctx.needs_input_grad), channels, dtype=torch.int32)
+        picked = rows.new_empty(len(winners), 1, channels)
+        outputs = out, pooled, winners, picked
+        launch(kernels.forward, rows, affine, slope, *outputs, items=count, work=2 * k * channels)
+        ctx.save_for_backward(rows, affine, inverse_std, winners, picked)
+        ctx.from_batch, ctx.slope = from_batch, slope
+        ctx.set_materialize_grads(False)
+        return out, pooled
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        rows, affine, inverse_std, winners, picked = ctx.saved_tensors
+        nothing = rows.new_empty(0, 0, 0)
+        grad_out, grad_pooled = (nothing if grad is None else grad.contiguous() for grad in grads)
+        drift = torch.zeros_like(affine[:2])
+
+        def run(edges: Tensor, dense: Tensor, sparse: Tensor, out: Tensor) -> Tensor:
+            block, sums = _blocks(edges)
+            arguments = edges, affine, ctx.slope, dense, sparse, winners, block, sums, drift, out
+            launch(kernels.backward, *arguments, items=len(sums), work=2 * block * edges[0].numel())
+            return sums.sum(0)
+
+        if grad_out.numel() or not grad_pooled.numel():
+            total, products = run(rows, grad_out, grad_pooled, nothing)
+        else:  # Only the winners have a gradient of their own.
+            total, products = run(picked, grad_pooled, nothing, nothing)
+        if ctx.from_batch:
+            share = affine[1] / (rows.shape[0] * rows.shape[1])
+            drift[0], drift[1] = share * total, share * products * inverse_std.square()
+        grad_rows = torch.empty_like(rows)
+        run(rows, grad_out, grad_pooled, grad_rows)
+        return grad_rows, products * inverse_std, total, *[None] * 6

@@ -1,0 +1,38 @@
+"""Starting from a trained run."""
+
+from typing import Any
+
+import torch
+
+from ..errors import InputError
+from ..io.runs import find_run, read_config, read_run
+from ..models import PointNetwork
+
+_INHERITED = ("model", "invariant", "upright", "keep_scale", "features", "model_options")
+
+
+def inherited_options(source: str) -> dict[str, Any]:
+    """The options that decide which network a run has."""
+    training = read_config(find_run(source)).training
+    return {name: training[name] for name in _INHERITED if name in training}
+
+
+@torch.no_grad()
+def start_from(source: str, model: PointNetwork, class_names: list[str]) -> None:
+    """Copy each layer that has the same name and shape, and the outputs of the shared classes."""
+    config, trained = read_run(source)
+    if type(trained) is not type(model):
+        raise InputError(f"{source}: its network is {config.model}, so no other can start from it")
+    theirs = dict(trained.named_modules())
+    for name, layer in model.named_modules():
+        if name in theirs and layer is not model.output and not list(layer.children()):
+            old, new = theirs[name].state_dict(), layer.state_dict()
+            if {key: old[key].shape for key in old} == {key: new[key].shape for key in new}:
+                layer.load_state_dict(old)
+    if (config.task, trained.output.in_features) == (model.config.task, model.output.in_features):
+        for row, name in enumerate(class_names):
+            if name in config.class_names:
+                for own, other in zip(
+                    model.output.parameters(), trained.output.parameters(), strict=True
+                ):
+                    own[row] = other[config.class_names.index(name)]

@@ -1,0 +1,58 @@
+"""What training reports: a line and a record for each epoch, and pictures at the end."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, reading
+from ..io import pictures
+from ..io.files import write_atomically
+from ..io.progress import console
+
+METRICS = "metrics.jsonl"
+History = list[dict[str, Any]]
+
+
+def best_epoch(history: History) -> dict[str, Any]:
+    """The record with the best validation score; of equals, and without validation, the last."""
+    return max(reversed(history), key=lambda record: record.get("validation", 0))
+
+
+def read_history(folder: Path) -> History:
+    if not (path := folder / METRICS).exists():
+        return []
+    with reading(path):
+        return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+class Log:
+    def __init__(self, folder: Path, *, talks: bool, tensorboard: bool = False) -> None:
+        if tensorboard and find_spec("tensorboard") is None:
+            raise InputError("TensorBoard logs need sggnets' [tensorboard] extra")
+        self.folder, self.talks, self.tensorboard = folder, talks, tensorboard
+
+    def say(self, text: str) -> None:
+        if self.talks:
+            console.print(text)
+
+    def add(self, history: History, epochs: int) -> None:
+        """Report the last epoch. The file is rewritten whole, so no epoch stands in it twice."""
+        record = history[-1]
+        line = f"Epoch {record['epoch']}/{epochs}: loss {record['loss']:.3f}"
+        if "validation" in record:
+            line += f", validation {record['metric'].replace('_', ' ')} {record['validation']:.1%}"
+        self.say(f"{line} ({record['seconds']:.0f} s)")
+        lines = "".join(json.dumps(entry) + "\n" for entry in history)
+        write_atomically(self.folder / METRICS, lines.encode())
+        if self.tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            with SummaryWriter(self.folder / "tensorboard") as writer:
+                for name in {"loss", "train_accuracy", "validation"} & record.keys():
+                    writer.add_scalar(name, record[name], record["epoch"])
+
+    def finish(self, history: History, confusion: list[list[int]] | None, names: list[str]) -> None:
+        pictures.draw_curves(self.folder / "curves.png", history)
+        if confusion:
+            pictures.draw_confusion(self.folder / "confusion.png", confusion, names)
