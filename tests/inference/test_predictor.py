@@ -10,6 +10,7 @@ from helpers import QUICK, SHARED, blob, needs_shared, rotation, symmetric_shape
 import sggnets
 from sggnets import InputError
 from sggnets.data.synthetic import generate
+from sggnets.io.cloud import Cloud
 from sggnets.io.runs import SHIPPED
 
 UTM = np.array([639_913.26, 5_485_143.14, 84.7])
@@ -138,3 +139,9 @@ def test_a_damaged_run_gets_one_line(tmp_path, name, damage, message):
     with pytest.raises(InputError, match=message) as error:
         sggnets.load(run)
     assert "\n" not in str(error.value)
+
+
+def test_a_survey_in_degrees_is_refused(shipped):
+    points = np.random.default_rng(0).random((99, 3)) * (0.02, 0.01, 40) + (-94.7, 31.0, 39)
+    with pytest.raises(InputError, match=r"a\.las: x and y look like degrees"):
+        shipped.predict(Cloud(points, source="a.las"))

@@ -76,3 +76,10 @@ def test_face_axes_are_square_to_an_angle_bracket(device):
     points, normals = ((points - points.mean(0)) @ turns).to(device), (faces @ turns).to(device)
     axes = face_axes(points, (normals[..., None] * normals[..., None, :]).flatten(2))
     assert (turns @ axes.cpu()).abs().amax(1).min() > 0.999
+
+
+def test_sggnets_kernels_equal_their_twins():
+    model, points = create_model("sggnet", task="part-segmentation").double().eval(), clouds(2, 300)
+    with ops.use_twins():
+        expected = model(points)
+    torch.testing.assert_close(model(points), expected, rtol=0, atol=1e-10)

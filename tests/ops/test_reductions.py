@@ -78,3 +78,14 @@ def test_nan_is_not_hidden_by_a_maximum(device):
     values = torch.tensor([[[1.0], [torch.nan], [2.0]]], device=device)
     assert ops.gather_reduce(values, torch.arange(3, device=device).view(1, 1, 3)).isnan()
     assert ops.norm_pool(values, torch.nn.BatchNorm1d(1).to(device).eval())[1].isnan()
+
+
+@pytest.mark.parametrize("bias", [None, torch.arange(70.0)])
+def test_linear_is_the_matrix_product(device, bias):
+    x, weight = torch.randn(2, 90, 700).mT[..., 5:], torch.randn(70, 170)[:, ::2]
+    expected = x.double() @ weight.double().T + (0 if bias is None else bias)
+    with torch.no_grad():
+        actual = ops.linear(
+            x.to(device), weight.to(device), None if bias is None else bias.to(device)
+        )
+    torch.testing.assert_close(actual.cpu(), expected.float(), rtol=1e-4, atol=1e-4)

@@ -60,7 +60,8 @@ def spilled(samples: Iterable[Sample], total: int, title: str) -> list[Sample]:
     placed: list[tuple[dict[str, Any], dict[str, Any]]] = []
     with TemporaryFile(dir=cache_folder()) as file, progress_bar() as bar:
         for sample in bar.track(samples, total, description=title):
-            parts, places = sample._asdict(), {}
+            parts = sample._asdict()
+            places: dict[str, Any] = {}
             for name in ("points", "features", "labels"):
                 if parts[name] is not None and parts[name].ndim:
                     array = np.ascontiguousarray(parts.pop(name))

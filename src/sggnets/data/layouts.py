@@ -55,6 +55,8 @@ def load_dataset(
 def _checked(dataset: Dataset, request: Request) -> Dataset:
     if request.task not in (None, dataset.task):
         raise InputError(f"{dataset.name}: its labels are for {dataset.task}, not {request.task}")
+    if "train" not in request.splits:  # A run may be scored on another set than its own.
+        return dataset
     if request.hold_out and dataset.name != "S3DIS":
         raise InputError(
             f"{dataset.name}: --hold-out is for S3DIS; put test files in a test folder"

@@ -37,23 +37,34 @@ def distinct_points(cloud: Cloud) -> Distinct:
     order = np.argsort(keys)
     suspects = np.flatnonzero(np.diff(keys[order]) == 0)
     del keys
-    places = np.arange(len(points), dtype=np.int32)
+    rows = places = np.arange(len(points), dtype=np.int32)
     if len(suspects):
         tied = np.unique(order[np.concatenate([suspects, suspects + 1])])
         _, first, group = np.unique(points[tied], axis=0, return_index=True, return_inverse=True)
         places[tied] = tied[first][group]
-    is_first = places == np.arange(len(points))
-    rows, places = np.flatnonzero(is_first), is_first.cumsum(dtype=np.int32)[places] - 1
+        is_first = places == np.arange(len(points))
+        rows, places = np.flatnonzero(is_first), is_first.cumsum(dtype=np.int32)[places] - 1
     if len(rows) < FEWEST_POINTS:
         cause = "it has no extent" if len(rows) == 1 else f"it has {len(rows)} distinct points"
         raise InputError(
             f"{cloud.source}: {cause}; expected at least {FEWEST_POINTS} distinct points"
         )
-    centred = points[rows]
-    centred -= centred.mean(axis=0)
+    centred = points.take(rows, axis=0).astype(np.float64, copy=False)
+    centred -= [column.mean() for column in centred.T]
     if not 1e-30 < max(centred.max(), -centred.min()) < 1e30:
         raise InputError(f"{cloud.source}: its extent is not from 1e-30 to 1e30")
+    if cloud.source.lower().endswith((".las", ".laz")) and _in_degrees(points):
+        raise InputError(f"{cloud.source}: x and y look like degrees; project it to metres first")
     return Distinct(centred, rows, places)
+
+
+def _in_degrees(points: Array) -> bool:
+    """Longitude and latitude, with heights in metres, make a needle far from the origin."""
+    place = np.abs(points[0, :2])
+    if place[0] > 360 or place[1] > 90:
+        return False
+    extent = np.ptp(points, axis=0)
+    return bool(50 * extent[:2].max() < min(extent[2], place.max()))
 
 
 def take(batch: Batch, indices: Tensor) -> Batch:
@@ -79,7 +90,7 @@ def even_sample(points: Tensor, count: int) -> Tensor:
     posed = anchored_pose(points).points.float()
     size = points.shape[1]
     order = ops.farthest_points(posed, count if exporting else min(count, size), outermost(posed))
-    return order[:, torch.arange(count, device=order.device) % size]
+    return order[:, torch.arange(count, device=order.device) % order.new_full((1,), size)]
 
 
 def _scattered_rows(points: Tensor) -> Tensor:

@@ -60,7 +60,8 @@ def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bo
     example = _example(pipeline, 2, config.preprocessing.points + 7)
     batch, size = torch.export.Dim("batch"), torch.export.Dim("points")
     shapes = {name: {0: batch} if name == "category" else {0: batch, 1: size} for name in example}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             pipeline,
@@ -68,7 +69,7 @@ def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bo
             output_names=["probabilities"],
             dynamic_shapes=shapes,
             custom_translation_table=TRANSLATIONS,
-            opset_version=20,
+            opset_version=18,
             verbose=False,
         )
     assert program is not None

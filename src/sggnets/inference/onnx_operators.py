@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from onnxscript import FLOAT, INT64, script
-from onnxscript import opset20 as op
+from onnxscript import opset18 as op
 
 
 @script()

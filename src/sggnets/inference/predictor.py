@@ -12,7 +12,6 @@ from ..data.dataset import IGNORED, Sample
 from ..data.preprocess import distinct_points
 from ..data.rotations import change_up, turned
 from ..errors import InputError, reading
-from ..io.arrays import split_array
 from ..io.cloud import Cloud
 from ..io.clouds import read_cloud
 from ..io.runs import RunConfig, read_run
@@ -220,7 +219,8 @@ class Predictor:
                 raise ValueError(
                     f"expected [N, {len(names)}] ({', '.join(names)}), got {list(array.shape)}"
                 )
-            return Cloud(*split_array(array, names), source="the array")
+            fields = dict(zip(names[3:], array.T[3:], strict=True))
+            return Cloud(array[:, :3].astype(np.float64, copy=False), fields, "the array")
 
     def _result(self, item: "_Prepared", answer: Answer) -> Classification | Segmentation:
         names = self.class_names

@@ -58,7 +58,8 @@ class Cloud:
     @cached_property
     def valid(self) -> Array:
         """bool `[T]`: the rows that make `points`."""
-        return np.asarray(np.isfinite(self.rows).all(axis=1))
+        x, y, z = np.isfinite(self.rows).T
+        return x & y & z
 
     @cached_property
     def points(self) -> Array:

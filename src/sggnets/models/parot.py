@@ -106,9 +106,9 @@ class IntraScale(nn.Module):
             _pose_code(_gather_frames(frames, neighbours), frames[:, :, None], offsets)
         )
         for_other, for_step, for_pose = self.chain.layers[0].linear.weight.split([128, 128, 32], 1)
-        others = ops.gather(F.linear(content, for_other + for_step), neighbours)
+        others = ops.gather(ops.linear(content, for_other + for_step), neighbours)
         return self.chain.finish(
-            others - F.linear(content, for_step)[:, :, None] + F.linear(pose, for_pose)
+            others - ops.linear(content, for_step)[:, :, None] + ops.linear(pose, for_pose)
         )
 
 

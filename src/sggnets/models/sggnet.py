@@ -10,8 +10,14 @@ from ..names import AXES
 from ..nn import SGGConv
 from ..nn.invariant import turn_normals
 from ..nn.layers import Dense, interpolate, join, map_edges, map_with_shared
-from ..nn.shape_features import EDGE_CHANNELS, POINT_CHANNELS, Shape, describe_edges, describe_shape
 from ..ops._common import full_precision
+from ..ops.shape_features import (
+    EDGE_CHANNELS,
+    POINT_CHANNELS,
+    Shape,
+    describe_edges,
+    describe_shape,
+)
 from .base import ModelConfig, PointNetwork
 
 # The points of the even sample, and then of each level. A smaller cloud has fewer.
@@ -67,10 +73,7 @@ class Stage(nn.Module):
     def forward(self, shape: Shape, x: Tensor, stem: Tensor, count: int) -> Tensor:
         finer, centres = shape.points[:, : x.shape[1]], shape.points[:, :count]
         neighbours = ops.knn(finer, min(self.k, x.shape[1] - 1), centres, exclude_self=True)
-        with full_precision(x):
-            edges = describe_edges(shape, neighbours).to(
-                x.dtype, memory_format=torch.contiguous_format
-            )
+        edges = describe_edges(shape, neighbours).to(x.dtype)
         mapped = map_edges(self.first.linear, x, neighbours, edges)
         x = (
             self.conv(self.first.activate(mapped), keep_edges=False)[1]

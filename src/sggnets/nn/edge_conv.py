@@ -36,7 +36,7 @@ class EdgeConv(nn.Module):
         first = self.chain.layers[0]
         for_offset, for_centre = first.linear.weight.chunk(2, dim=1)
         if len(self.chain) > 1:
-            u, v = F.linear(x, for_offset), F.linear(x, for_centre - for_offset)
+            u, v = ops.linear(x, for_offset), ops.linear(x, for_centre - for_offset)
             return self.chain.finish(ops.gather(u, neighbours) + v[:, :, None])
 
         # Where the norm's scale is negative the smallest edge wins, so turn those channels over.
@@ -45,8 +45,8 @@ class EdgeConv(nn.Module):
         # Taking out the mean keeps the sums of squares below free of cancellation.
         pivot = x.detach().mean((0, 1)) if norm.training else None
         x = x if pivot is None else x - pivot
-        u = at_least_float32(F.linear(x, sign[:, None] * for_offset))
-        v = at_least_float32(F.linear(x, sign[:, None] * (for_centre - for_offset)))
+        u = at_least_float32(ops.linear(x, sign[:, None] * for_offset))
+        v = at_least_float32(ops.linear(x, sign[:, None] * (for_centre - for_offset)))
         with full_precision(x):
             if pivot is None:
                 mean, variance = running_statistics(norm)

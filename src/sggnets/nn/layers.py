@@ -5,10 +5,14 @@ from contextlib import contextmanager
 from itertools import pairwise
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .. import ops
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.linear(x, self.weight, self.bias)
 
 
 class Dense(nn.Module):
@@ -27,7 +31,7 @@ class Dense(nn.Module):
         self, in_channels: int, out_channels: int, *, bias: bool = False, slope: float = 0.0
     ) -> None:
         super().__init__()
-        self.linear = nn.Linear(in_channels, out_channels, bias=bias)
+        self.linear = Linear(in_channels, out_channels, bias=bias)
         self.norm = nn.BatchNorm1d(out_channels)
         self.slope = slope
 
@@ -78,9 +82,8 @@ def map_edges(
     if values is None:
         return linear(edges)
     for_values, for_edges = linear.weight.split([values.shape[2], edges.shape[3]], dim=1)
-    gathered = ops.gather(F.linear(values, for_values, linear.bias), neighbours)
-    mapped = torch.addmm(gathered.flatten(0, 2), edges.flatten(0, 2), for_edges.T)
-    return mapped.view(gathered.shape)
+    gathered = ops.gather(ops.linear(values, for_values, linear.bias), neighbours)
+    return ops.linear(edges, for_edges, onto=gathered)
 
 
 def map_with_shared(linear: nn.Linear, shared: Tensor, values: Tensor) -> Tensor:
@@ -90,7 +93,7 @@ def map_with_shared(linear: nn.Linear, shared: Tensor, values: Tensor) -> Tensor
         shared `[B, S]`, values `[B, N, C]` -> `[B, N, out]`
     """
     for_shared, for_values = linear.weight.split([shared.shape[1], values.shape[2]], dim=1)
-    return F.linear(values, for_values) + F.linear(shared, for_shared, linear.bias)[:, None]
+    return ops.linear(values, for_values) + ops.linear(shared, for_shared, linear.bias)[:, None]
 
 
 def interpolate(values: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:

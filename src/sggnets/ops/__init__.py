@@ -9,6 +9,7 @@ from .descriptor import centroid, edge_descriptor, spherical_descriptor
 from .farthest_points import farthest_points
 from .gather import gather, gather_reduce
 from .knn import knn
+from .linear import linear
 from .norm_pool import norm_pool
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "gather",
     "gather_reduce",
     "knn",
+    "linear",
     "norm_pool",
     "spherical_descriptor",
     "use_twins",

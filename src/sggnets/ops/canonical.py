@@ -42,7 +42,8 @@ def anchored_pose(points: Tensor, up: int | None = None) -> Pose:
     """
     check_points(points)
     with full_precision(points):
-        centred = points.double() - points.double().mean(1, keepdim=True)
+        points = points.double()
+        centred = points - points.mean(1, keepdim=True)
         radius = centred.norm(dim=2, keepdim=True).amax(1, keepdim=True)
         radius = radius.where(radius > 0, 1)
         unit = centred / radius

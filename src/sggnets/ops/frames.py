@@ -66,11 +66,12 @@ def face_axes(centred: Tensor, normals: Tensor, *, upright: bool = False) -> Ten
     .. math:: \sum_a \operatorname{mean}_i (a^T T_i a)^2 + 0.1 (a^T C a)^2
 
     Shapes:
-        centred `[B, N, 3]` in float64, normals `[B, N, 9]` of trace 1 -> axes by falling variance
+        centred `[B, N, 3]` in float64, normals `[B, N, 9]` of trace 1 -> right-handed axes by
+        falling variance, whose signs are otherwise arbitrary
     """
-    covariance = centred.mT @ centred
+    covariance, normals = centred.mT @ centred, normals.double()
     spread = (covariance / _trace(covariance).clamp_min(1e-30)).flatten(1)[:, None]
-    moments = normals.double().mT @ normals.double() / normals.shape[1] + 0.1 * spread.mT @ spread
+    moments = normals.mT @ normals / normals.shape[1] + 0.1 * spread.mT @ spread
     axes = principal_axes(centred, upright=upright)
     pairs = [(1, 2)] if upright else [(0, 1), (0, 2), (1, 2)] * 2
     if has_kernel(axes):
@@ -80,7 +81,8 @@ def face_axes(centred: Tensor, normals: Tensor, *, upright: bool = False) -> Ten
     variances = (axes * (covariance @ axes)).sum(1)
     if upright:
         variances = variances + variances.new_tensor([1e30, 0.0, 0.0])
-    return axes.gather(2, variances.topk(3).indices[:, None].expand(-1, 3, -1))
+    first, second = axes.gather(2, variances.topk(2).indices[:, None].expand(-1, 3, -1)).unbind(2)
+    return torch.stack([first, second, torch.linalg.cross(first, second)], dim=2)
 
 
 def turn_to_faces_twin(moments: Tensor, pairs: list[tuple[int, int]], axes: Tensor) -> Tensor:

@@ -41,7 +41,12 @@ def gather_reduce(values: Tensor, neighbours: Tensor, reduce: Reduction = "max")
     """
     check_points(values, "values", channels=None)
     shape = list(neighbours.shape)
-    if len(shape) != 3 or shape[0] != len(values) or 0 in shape or neighbours.dtype != torch.int64:
+    if (
+        len(shape) != 3
+        or shape[0] != values.shape[0]
+        or 0 in shape
+        or neighbours.dtype != torch.int64
+    ):
         raise InputError(
             f"neighbours must be int64 [{len(values)}, M, K], got {neighbours.dtype} {shape}"
         )

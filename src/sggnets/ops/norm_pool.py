@@ -61,11 +61,13 @@ def norm_pool_twin(
     edges: Tensor, norm: nn.BatchNorm1d, slope: float, keep: bool, pool: bool
 ) -> tuple[Tensor, Tensor]:
     rows = edges.reshape(-1, edges.shape[-1])
-    if norm.training and rows.shape[0] == 1:
-        rows = F.batch_norm(rows, *running_statistics(norm), norm.weight, norm.bias, eps=norm.eps)
-    else:
+    if norm.training and rows.shape[0] > 1:
         rows = norm(rows)
-    out, nothing = F.leaky_relu(rows, slope).view(edges.shape), edges.new_empty(0, 0, 0)
+    else:
+        rows = F.batch_norm(rows, *running_statistics(norm), norm.weight, norm.bias, eps=norm.eps)
+    if slope != 1:
+        rows = F.leaky_relu_(rows, slope) if slope else rows.relu_()
+    out, nothing = rows.view(edges.shape), edges.new_empty(0, 0, 0)
     return out if keep else nothing, out.max(dim=-2).values if pool else nothing
 
 

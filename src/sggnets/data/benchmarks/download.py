@@ -17,7 +17,7 @@ from ..cache import cache_folder, digest, file_state
 _HUB = "https://huggingface.co/datasets"
 _STANFORD = "https://shapenet.cs.stanford.edu/media"
 _PARTS = "shapenetcore_partanno_segmentation_benchmark_v0_normal.zip"
-_RESEARCH = "for non-commercial research only"
+_RESEARCH = "for research use only"
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ def _dataset(folder: Path, request: Request, rooms: list[str], read: Reader) -> 
     """`rooms` are named like Area_1_office_2. The held-out areas or rooms are the test split."""
     features = wanted_features(folder, request, ["colour", "position"])
     features = ("colour",) if request.features is None else features
+    if request.up not in (None, "z"):
+        raise InputError(f"{folder}: S3DIS has z up, not {request.up}")
     held = set()
     for wanted in request.hold_out or ["Area_5"]:
         key = wanted.lower().replace("/", "_").replace(" ", "_")

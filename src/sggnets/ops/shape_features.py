@@ -2,8 +2,8 @@
 
 Lengths are measured along the cloud's own axes (`face_axes`). An axis has no direction, so a
 coordinate enters as its magnitude, or times something that changes sign with it: the side that
-the point is on, or the cloud's skewness. Those products fade where the sign is unclear. Only the
-descriptor's phi is handed.
+the point is on, or the cloud's skewness. Those products fade where the sign is unclear. Two things
+tell a shape from its mirror image: the descriptor's phi, and the product of a point's three sides.
 
 Inside this file, channels come before points, so that every operation runs along long rows.
 """
@@ -13,11 +13,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import ops
-from ..ops.canonical import anchored_pose, outermost
-from ..ops.frames import face_axes, orient
+from ._common import has_kernel
+from .canonical import anchored_pose, outermost
+from .descriptor import edge_descriptor
+from .farthest_points import farthest_points
+from .frames import face_axes
+from .gather import gather
+from .kernels.launch import launch
+from .kernels.shape_features import SOFTENING, widen_descriptor
+from .knn import knn
 
-POINT_CHANNELS, EDGE_CHANNELS = 25, 25
+POINT_CHANNELS, EDGE_CHANNELS = 26, 25
 _NORMAL_NEIGHBOURS = 10
 
 
@@ -41,8 +47,8 @@ def _normal_tensors(points: Tensor) -> tuple[Tensor, Tensor]:
 
     The adjugate of a neighbourhood's covariance is that, and fades smoothly where there is no n.
     """
-    neighbours = ops.knn(points, _NORMAL_NEIGHBOURS).mT
-    near = ops.gather(points, neighbours).permute(3, 0, 1, 2).contiguous()
+    neighbours = knn(points, _NORMAL_NEIGHBOURS).mT
+    near = gather(points, neighbours).permute(3, 0, 1, 2).contiguous()
     x, y, z = near - near.mean(2, keepdim=True)
     moments = torch.stack(
         [(a * b).sum(1) for a, b in ((x, x), (y, y), (z, z), (y, z), (x, z), (x, y))]
@@ -63,8 +69,8 @@ def _squares(unit: Tensor) -> Tensor:
 
 
 def _facing(normals: Tensor, squares: Tensor) -> Tensor:
-    """|n . u|, softened at zero so that rounding error is not magnified."""
-    return ((normals * squares).sum(1, keepdim=True).abs() + 1e-4).sqrt()
+    """|n . u|"""
+    return ((normals * squares).sum(1, keepdim=True).abs() + SOFTENING).sqrt()
 
 
 def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool) -> Shape:
@@ -76,8 +82,8 @@ def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool)
     """
     pose = anchored_pose(points, up)
     cloud = pose.points.to(points.dtype)
-    order = ops.farthest_points(cloud, count, outermost(cloud))
-    sample = ops.gather(cloud, order)
+    order = farthest_points(cloud, count, outermost(cloud))
+    sample = gather(cloud, order)
     middle = sample.mean(1, keepdim=True)
     sample = sample - middle
     radius = sample.square().sum(2, keepdim=True).mean(1, keepdim=True).sqrt().clamp_min(1e-6)
@@ -85,20 +91,16 @@ def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool)
 
     normals, thickness = _normal_tensors(sample / radius)
     upright = up is not None
-    axes = orient(
-        face_axes(sample.double(), normals.mT, upright=upright), sample.double(), upright=upright
-    )
+    axes = face_axes(sample.double(), normals.mT, upright=upright)
     turn = axes.to(points.dtype)
     cloud = (cloud - middle) @ turn / unit
-    sample = ops.gather(cloud, order)
+    sample = gather(cloud, order)
     left, right = turn[:, :, [0, 1, 2, 1, 0, 0]], turn[:, :, [0, 1, 2, 2, 2, 1]]
     normals = (left[:, :, None] * right[:, None]).flatten(1, 2).mT @ normals
 
     q = sample.mT.contiguous()
-    distance, spread = (
-        q.square().sum(1, keepdim=True).sqrt(),
-        q.square().mean(2, keepdim=True).sqrt(),
-    )
+    squared, magnitude = q * q, q.abs()
+    distance, spread = squared.sum(1, keepdim=True).sqrt(), squared.mean(2, keepdim=True).sqrt()
     standard = q / spread.clamp_min(0.05)
     lean = (3 * (standard * standard * standard).mean(2, keepdim=True)).tanh()
     if upright:  # This axis does have a direction.
@@ -106,16 +108,21 @@ def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool)
     high, low = q.amax(2, keepdim=True), q.amin(2, keepdim=True)
     half_extent = (high - low) / 2 + 0.01
     boxed = (q - (high + low) / 2) / half_extent
+    side = (3 * standard).tanh()
     features = [
-        *(q.abs(), q * lean, distance, 2 * boxed.abs(), boxed.square().square().square()),
-        *(
-            (normals[:, :3].abs() + 1e-4).sqrt(),
-            _facing(normals, _squares(q / (distance + 1e-3))),
-            thickness,
-        ),
-        *(spread.expand_as(q), 0.5 * half_extent.log().expand_as(q)),
+        side[:, :1] * side[:, 1:2] * side[:, 2:],
+        magnitude,
+        q * lean,
+        distance,
+        2 * boxed.abs(),
+        boxed.square().square().square(),  # Near a face of the box.
+        (normals[:, :3].abs() + SOFTENING).sqrt(),
+        _facing(normals, _squares(q / (distance + 1e-3))),
+        thickness,
+        spread.expand_as(q),
+        (0.5 * half_extent.log()).expand_as(q),
     ]
-    centre = torch.cat([(3 * standard).tanh(), (3 * boxed).tanh(), q.abs(), distance], dim=1)
+    centre = torch.cat([side, (3 * boxed).tanh(), magnitude, distance], dim=1)
     return Shape(
         order,
         sample,
@@ -131,27 +138,54 @@ def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool)
 
 
 def describe_edges(shape: Shape, neighbours: Tensor) -> Tensor:
-    """`[B, M, K, EDGE_CHANNELS]` from the first M points to their `[B, M, K]` neighbours."""
-    _, count, k = neighbours.shape
-    rows = neighbours.mT.flatten(1)[:, None].expand(-1, 9, -1)
-    other, own = (
-        shape.surface.gather(2, rows).unflatten(2, (k, count)),
-        shape.surface[:, :, None, :count],
-    )
-    offsets, centre = other[:, :3] - own[:, :3], shape.centre[:, :, None, :count]
-    descriptor = ops.edge_descriptor(shape.points[:, :count], offsets.permute(0, 3, 2, 1)).permute(
-        0, 3, 2, 1
-    )
-    squares, agreement = _squares(offsets / (descriptor[:, :1] + 1e-4)), other[:, 3:] * own[:, 3:]
-    # In units of the level's spacing, so that all channels start out about equally strong.
+    """The spherical descriptor, widened, from the first M points to their `[B, M, K]` neighbours.
+
+    Shapes:
+        -> `[B, M, K, EDGE_CHANNELS]`
+    """
+    batch, count, k = neighbours.shape
+    centres = shape.points[:, :count]
+    descriptor = edge_descriptor(centres, gather(shape.points, neighbours) - centres[:, :, None])
+    # Lengths are in units of the level's spacing, so that all channels start about equally strong.
     spacing = 4 / count**0.5
-    steps = offsets / spacing
+    if not has_kernel(descriptor):
+        return widen_descriptor_twin(descriptor, neighbours, shape, spacing)
+    out = descriptor.new_empty(batch, count, k, EDGE_CHANNELS)
+    tables = shape.surface, shape.centre, shape.half_extent, shape.lean
+    launch(
+        widen_descriptor,
+        descriptor,
+        neighbours,
+        *tables,
+        spacing,
+        out,
+        items=batch * count,
+        work=100 * k,
+    )
+    return out
+
+
+def widen_descriptor_twin(
+    descriptor: Tensor, neighbours: Tensor, shape: Shape, spacing: float
+) -> Tensor:
+    _, count, k = neighbours.shape
+    other = gather(shape.surface.mT, neighbours).movedim(3, 1)
+    own, centre = shape.surface[:, :, :count, None], shape.centre[:, :, :count, None]
+    length, angles = descriptor.movedim(3, 1).split([1, 2], dim=1)
+    offsets, agreement = other[:, :3] - own[:, :3], other[:, 3:] * own[:, 3:]
+    steps, squares = offsets / spacing, _squares(offsets / (length + SOFTENING))
     boxed = steps / shape.half_extent[..., None]
     features = [
-        *(descriptor[:, :1] / spacing, descriptor[:, 1:]),
-        *(steps.abs(), steps * centre[:, :3], steps * shape.lean[..., None]),
-        *(boxed.abs(), boxed * centre[:, 3:6], centre[:, 6:].expand(-1, -1, k, -1)),
-        *(_facing(own[:, 3:], squares), _facing(other[:, 3:], squares)),
-        agreement.sum(1, keepdim=True) + agreement[:, 3:].sum(1, keepdim=True),
+        length / spacing,
+        angles,
+        steps.abs(),
+        steps * centre[:, :3],
+        steps * shape.lean[..., None],
+        boxed.abs(),
+        boxed * centre[:, 3:6],
+        centre[:, 6:].expand(-1, -1, -1, k),
+        _facing(own[:, 3:], squares),
+        _facing(other[:, 3:], squares),
+        agreement.sum(1, keepdim=True) + agreement[:, 3:].sum(1, keepdim=True),  # (n_i . n_j)^2
     ]
-    return torch.cat(features, dim=1).permute(0, 3, 2, 1)
+    return torch.cat(features, dim=1).movedim(1, 3)
