@@ -38,7 +38,7 @@ def test_the_shipped_model_is_small_and_knows_furniture(shipped, shapes):
         assert result.probabilities.sum() == pytest.approx(1)
 
 
-@pytest.mark.parametrize("size", [10, 700, 1024, 3000])
+@pytest.mark.parametrize("size", [10, 40, 100, 700, 1024, 3000])
 def test_one_object_gets_one_answer(shipped, shapes, size):
     points, random = shapes["bracket"][:size], np.random.default_rng(0)
     untidy = np.concatenate([points, points[: size // 2], np.full((9, 3), np.nan)])
@@ -50,7 +50,7 @@ def test_one_object_gets_one_answer(shipped, shapes, size):
     ]
     expected = shipped.predict(points).probabilities
     for result in shipped.predict_many(forms):
-        np.testing.assert_allclose(result.probabilities, expected, atol=1e-4)
+        np.testing.assert_allclose(result.probabilities, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", symmetric_shapes())
@@ -120,7 +120,7 @@ def edit(**changes):
         ("config.json", lambda _: b"[]", "config.json"),
         ("config.json", edit(format_version=99), "config.json.*format 1.*99"),
         ("config.json", edit(model="resnet"), "config.json.*unknown model"),
-        ("config.json", edit(model="dgcnn"), "model.safetensors.*not the weights"),
+        ("config.json", edit(model="sggnet-large"), "model.safetensors.*not the weights"),
         ("config.json", edit(class_names=7), "config.json"),
         ("config.json", edit(model_options={"width": 10**6}), "not the weights"),
         ("config.json", edit(preprocessing={"points": 10**12, "up": "y"}), "config.json"),

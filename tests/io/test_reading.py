@@ -41,8 +41,9 @@ def table(separator=" ", before="", end="\n", row="{}", decimal="."):
         table(",", "x,y,z,\n", row="{},"),
         table(";", "sep=;\nx;y;z\n").replace("1000.25", "1,000.25"),
         table("|", "a|b|c\n"),
+        table(";", decimal=",").replace("1000", "1\u00a0000"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 @pytest.mark.parametrize(("name", "encoding"), [("a.csv", "utf-8"), ("A.XYZ", "utf-16")])
 def test_tables_as_people_save_them(tmp_path, text, name, encoding):

@@ -51,7 +51,7 @@ _SHAPES: dict[str, Callable[[Draw], list[trimesh.Trimesh]]] = {
 }
 
 
-def generate(train: int, test: int, points: int = 512, seed: int = 0) -> Dataset:
+def generate(train: int, test: int, points: int = 1024, seed: int = 0) -> Dataset:
     """`train` and `test` shapes of each class, each with its own proportions and a little noise."""
     random = np.random.default_rng(seed)
 

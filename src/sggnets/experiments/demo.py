@@ -21,7 +21,7 @@ def run_demo(picture: Path, model: str = "sggnet", epochs: int = 8) -> dict[str,
         train(dataset, run, model=model, epochs=epochs, batch_size=16)
         scores, predictor = evaluate(run, dataset), load(run)
     shapes = dataset.splits["test"].samples[: len(dataset.class_names)]
-    turns = random_rotations(len(shapes), generator=torch.Generator().manual_seed(1)).numpy()
+    turns = random_rotations(len(shapes), generator=torch.Generator().manual_seed(4)).numpy()
     views = []
     for shape, turn in zip(shapes, turns, strict=True):
         truth, result = dataset.class_names[shape.labels], predictor.predict(shape.points @ turn)

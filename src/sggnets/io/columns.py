@@ -28,6 +28,8 @@ def split_named(columns: dict[str, Array]) -> Table:
     if any(names.count(axis) > 1 for axis in axes):
         raise ValueError(f"it has several columns for one coordinate; {_ADVICE}")
     keys = [list(columns)[names.index(axis)] for axis in axes]
+    if words := [key for key in keys if columns[key].dtype.kind not in "iuf"]:
+        raise ValueError(f"expected numbers in its column {words[0]}")
     rows = np.stack([columns[key] for key in keys], axis=1, dtype=np.float64)
     return rows, {name: column for name, column in columns.items() if name not in keys}
 

@@ -17,7 +17,7 @@ from .columns import Table, has_coordinates, name_columns, split_named
 _HEAD_LINES, _CHUNK_LINES, _LONGEST_TEXT = 200, 50_000, 100
 _COMMENTS = ("#", "//", "%")
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)"}
-_NUMBER = re.compile(r"[-+\u2212]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+\u2212]?([.,]?\d([\d.,]|[\s']\d{3})*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
 Line = tuple[int, str]
 
@@ -146,6 +146,7 @@ class _Layout:
     def _number(self, cell: str) -> float:
         if cell.lower() in _MISSING:
             return np.nan
+        cell = re.sub(r"[\s'](?=\d{3}(\D|$))", "", cell)  # Thousands set apart by a space.
         decimal, thousands = ",." if self.decimal_comma else ".,"
         if thousands in cell and re.fullmatch(
             rf"[-+]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d*)?", cell

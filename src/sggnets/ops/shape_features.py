@@ -49,10 +49,10 @@ def _normal_tensors(points: Tensor) -> tuple[Tensor, Tensor]:
     """
     neighbours = knn(points, _NORMAL_NEIGHBOURS).mT
     near = gather(points, neighbours).permute(3, 0, 1, 2).contiguous()
+    near = near - near[:, :, :1]  # Repeats of a point now cancel exactly.
     x, y, z = near - near.mean(2, keepdim=True)
-    moments = torch.stack(
-        [(a * b).sum(1) for a, b in ((x, x), (y, y), (z, z), (y, z), (x, z), (x, y))]
-    )
+    pairs = (x, x), (y, y), (z, z), (y, z), (x, z), (x, y)
+    moments = torch.stack([(a * b).sum(1) for a, b in pairs])
     moments = moments / (moments[:3].sum(0) + 1e-12)
     (xx, yy, zz), (yz, xz, xy) = moments[:3] + 1e-4, moments[3:]
     a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
