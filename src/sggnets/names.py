@@ -17,6 +17,13 @@ Unit = Literal["mm", "cm", "m", "in", "ft"]
 TASKS: tuple[Task, ...] = get_args(Task)
 AXES: tuple[Axis, ...] = get_args(Axis)
 ROTATIONS: tuple[Rotation, ...] = get_args(Rotation)
+SCORE_NAMES = {
+    "accuracy": "overall accuracy",
+    "mean_class_accuracy": "mean class accuracy",
+    "class_miou": "class mIoU",
+    "instance_miou": "instance mIoU",
+    "miou": "mIoU",
+}
 # What a network may read of one cloud.
 MIN_POINTS, MOST_POINTS = 32, 65536
 # In the order in which networks read them.

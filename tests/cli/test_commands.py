@@ -39,7 +39,7 @@ def test_help_does_not_import_pytorch():
 def test_demo(sgg):
     Path("sgg-demo.png").write_text("mine")
     status, out, _ = sgg("demo")
-    scores = next(line for line in out.splitlines() if line.startswith("Overall")).split()[2:]
+    scores = next(line for line in out.splitlines() if line.startswith("overall")).split()[2:]
     assert (status, len(set(scores))) == (0, 1)
     assert float(scores[0]) >= 95
     assert Path("sgg-demo.png").read_text() == "mine"

@@ -38,7 +38,9 @@ def assert_same_run(first, second):
 
 def test_a_run_learns_and_is_scored_only_on_what_it_has_not_seen(data, tmp_path):
     state = torch.get_rng_state()
-    best = sggnets.train(data, run := tmp_path / "run", **QUICK | {"epochs": 8, "validation": 0.25})
+    best = sggnets.train(
+        data, run := data / "runs" / "1", **QUICK | {"epochs": 8, "validation": 0.25}
+    )
     assert torch.equal(torch.get_rng_state(), state)
     assert best["validation"] == 1
     assert {path.name for path in run.iterdir()} == {
@@ -46,7 +48,7 @@ def test_a_run_learns_and_is_scored_only_on_what_it_has_not_seen(data, tmp_path)
             "config.json",
             "model.safetensors",
             "metrics.jsonl",
-            "trained_on.npy",
+            "trained_on.safetensors",
             "curves.png",
             "confusion.png",
         )

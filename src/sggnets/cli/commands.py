@@ -11,7 +11,7 @@ from cyclopts import App, Group, Parameter
 
 from .. import __version__
 from ..errors import InputError, reading
-from ..names import Axis, Unit
+from ..names import SCORE_NAMES, Axis, Unit
 from ..training.config import TrainConfig, option_types
 from . import report
 from .allocator import reuse_freed_memory
@@ -127,7 +127,7 @@ def train(
     if _is_first_process():
         epoch = f"epoch {best['epoch']}" if "epoch" in best else "six folds"
         score = (
-            f" (validation {best['metric'].replace('_', ' ')} {best['validation']:.1%})"
+            f" (validation {SCORE_NAMES[best['metric']]} {best['validation']:.1%})"
             if "metric" in best
             else ""
         )

@@ -7,23 +7,17 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..names import ROTATIONS
+from ..names import ROTATIONS, SCORE_NAMES
 
 _HEADLINES = {
-    "classification": {
-        "accuracy": "Overall accuracy",
-        "mean_class_accuracy": "Mean class accuracy",
-    },
-    "part-segmentation": {
-        "class_miou": "Class mIoU",
-        "instance_miou": "Instance mIoU",
-        "accuracy": "Overall accuracy",
-    },
-    "scene-segmentation": {
-        "miou": "mIoU",
-        "mean_class_accuracy": "Mean class accuracy",
-        "accuracy": "Overall accuracy",
-    },
+    "classification": ("accuracy", "mean_class_accuracy"),
+    "part-segmentation": ("class_miou", "instance_miou", "accuracy"),
+    "scene-segmentation": ("miou", "mean_class_accuracy", "accuracy"),
+}
+_DETAILS = {
+    "per_class": "accuracy by class",
+    "per_class_iou": "IoU by class",
+    "per_category_iou": "mIoU by category",
 }
 
 
@@ -78,13 +72,15 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
         f"Columns are training/test rotations; z turns about the up axis, {result['up']}."
     )
     rows = [["", *(f"{label[result['trained_with']]}/{label[name]}" for name in protocols)]]
-    for key, title in _HEADLINES[result["task"]].items():
-        rows.append([title, *(percent(scores[key]) for scores in protocols.values())])
+    for key in _HEADLINES[result["task"]]:
+        rows.append([SCORE_NAMES[key], *(percent(scores[key]) for scores in protocols.values())])
     first = next(iter(protocols.values()))
     key = "per_class" if result["task"] == "classification" else "per_class_iou"
     key = "per_category_iou" if len(first.get("per_category_iou", ())) > 1 else key
-    for name in first[key] if per_class else ():
-        rows.append([f"  {name}", *(percent(scores[key][name]) for scores in protocols.values())])
+    if per_class:
+        rows.append([_DETAILS[key], *[""] * len(protocols)])
+        for name in first[key]:
+            rows.append([f"  {name}", *(percent(each[key][name]) for each in protocols.values())])
     print_table(rows, range(1, len(rows[0])))
 
 

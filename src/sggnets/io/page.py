@@ -53,6 +53,7 @@ def write_page(path: Path, view: View) -> None:
         },
         margin={"l": 0, "r": 0, "t": 50, "b": 0},
     )
-    write_atomically(
-        path, figure.to_html(include_plotlyjs=True, config={"displaylogo": False}).encode()
-    )
+    # Plotly's toolbar would otherwise offer to upload the cloud.
+    config = {"displaylogo": False, "showSendToCloud": False}
+    page = figure.to_html(config, include_plotlyjs=True, default_height="95vh")
+    write_atomically(path, page.encode())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..names import AXES, Array, Axis
+from ..names import AXES, SCORE_NAMES, Array, Axis
 from .files import replacing
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ def draw_curves(path: Path, history: list[dict[str, Any]]) -> None:
     left.plot(epochs, [record["loss"] for record in history], marker=".")
     curves = {"train_accuracy": "training accuracy"}
     if "validation" in history[0]:
-        curves["validation"] = f"validation {history[0]['metric'].replace('_', ' ')}"
+        curves["validation"] = f"validation {SCORE_NAMES[history[0]['metric']]}"
     for key, name in curves.items():
         right.plot(epochs, [100 * record[key] for record in history], marker=".", label=name)
     right.legend(frameon=False)

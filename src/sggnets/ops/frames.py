@@ -1,4 +1,4 @@
-"""Axes that follow a cloud's shape. A frame is a `[B, 3, 3]` rotation with the axes as columns."""
+"""Axes that follow a cloud's shape. A frame is a `[B, 3, 3]`, with the axes as columns."""
 
 import numpy as np
 import torch

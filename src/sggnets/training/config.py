@@ -106,7 +106,10 @@ class TrainConfig:
         0.2, "The share of each label that goes to the other classes.", 0, 0.49
     )
     balance: float | None = _optimise(
-        None, "Weigh a class by its frequency to minus this: 0 on benchmarks, else 0.5.", 0, 1
+        None,
+        "Weigh a class by its frequency to minus this: 0.5; 0.25 for points; 0 on benchmarks.",
+        0,
+        1,
     )
     precision: Literal["auto", "float32", "bfloat16"] = _optimise(
         "auto", "auto takes bfloat16 where the hardware has it."

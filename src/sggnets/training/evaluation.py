@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import torch
 
 from ..data.benchmarks.s3dis import AREAS
@@ -107,7 +108,8 @@ def _unseen(dataset: Dataset, run: Path) -> tuple[str, Split]:
     if dataset.benchmark or not (run / TRAINED_ON).is_file():
         return name, split
     with reading(run / TRAINED_ON):
-        seen = occurs_in(signatures(split), np.load(run / TRAINED_ON, allow_pickle=False))
+        known = safetensors.numpy.load_file(run / TRAINED_ON)["signatures"]
+        seen = occurs_in(signatures(split), known)
     if seen.all():
         raise InputError(
             f"{dataset.name}: the run was trained on all of these clouds; test it on others"

@@ -9,6 +9,7 @@ from ..errors import InputError, reading
 from ..io import pictures
 from ..io.files import write_atomically
 from ..io.progress import console
+from ..names import SCORE_NAMES
 
 METRICS = "metrics.jsonl"
 History = list[dict[str, Any]]
@@ -41,7 +42,7 @@ class Log:
         record = history[-1]
         line = f"Epoch {record['epoch']}/{epochs}: loss {record['loss']:.3f}"
         if "validation" in record:
-            line += f", validation {record['metric'].replace('_', ' ')} {record['validation']:.1%}"
+            line += f", validation {SCORE_NAMES[record['metric']]} {record['validation']:.1%}"
         self.say(f"{line} ({record['seconds']:.0f} s)")
         lines = "".join(json.dumps(entry) + "\n" for entry in history)
         write_atomically(self.folder / METRICS, lines.encode())

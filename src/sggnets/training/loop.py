@@ -1,13 +1,12 @@
 """Starting and resuming a run."""
 
-import io
 import json
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import safetensors.numpy
 import torch
 
 from ..data.benchmarks.s3dis import AREAS
@@ -130,8 +129,8 @@ def _open_run(folder: Path, plan: Plan) -> None:
     for leftover in folder.glob(f"{PARTIAL}*"):
         leftover.unlink()
     write_config(folder, plan.run)
-    np.save(buffer := io.BytesIO(), signatures(plan.train))
-    write_atomically(folder / TRAINED_ON, buffer.getvalue())
+    content = safetensors.numpy.save({"signatures": signatures(plan.train)})
+    write_atomically(folder / TRAINED_ON, content)
 
 
 def _describe(plan: Plan) -> str:

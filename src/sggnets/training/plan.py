@@ -15,7 +15,7 @@ from ..io.runs import RunConfig
 from ..names import FEATURE_CHANNELS, MIN_POINTS, Array
 from .config import TrainConfig
 
-TRAINED_ON = "trained_on.npy"
+TRAINED_ON = "trained_on.safetensors"
 _POINTS = {"classification": 1024, "part-segmentation": 2048, "scene-segmentation": 4096}
 _BENCHMARK_STRETCH = 0.3
 _EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 30, 200, 400
@@ -109,7 +109,7 @@ def _with_defaults(config: TrainConfig, dataset: Dataset, train: Split) -> Train
         "points": max(MIN_POINTS, min(_POINTS[dataset.task], largest)),
         "stretch": _BENCHMARK_STRETCH * (dataset.benchmark and not (scenes or config.keep_scale)),
         "mirror": dataset.benchmark,
-        "balance": 0.0 if dataset.benchmark else 0.5,
+        "balance": 0.0 if dataset.benchmark else 0.5 if dataset.task == "classification" else 0.25,
     }
     missing = {name: value for name, value in defaults.items() if getattr(config, name) is None}
     return replace(config, features=dataset.features, **missing)
