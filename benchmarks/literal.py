@@ -144,8 +144,8 @@ class Literal(nn.Module):
         for level in model.levels:
             source, x, outputs = clouds[-1], skips[-1], []
             centres = group(source, farthest(source, level.level.centres))
-            for branch, chain in zip(level.level.branches, level.chains, strict=True):
-                members = ball(centres, source, branch.radius, branch.k)
+            for (radius, k, _), chain in zip(level.level.branches, level.chains, strict=True):
+                members = ball(centres, source, radius, k)
                 offsets = group(source, members) - centres[..., None]
                 outputs.append(
                     self.pool(chain, cat(None if x is None else group(x, members), offsets))

@@ -137,7 +137,7 @@ BAD = {
     "all-nan.xyz": lambda _: b"nan nan nan\n",
     "short.pts": lambda _: b"9\n1 2 3\n4 5 6\n",
     "short.ply": lambda _: ply(3, b"1 2 3 7\n"),
-    "cut-row.ply": lambda _: ply(2, b"1 2 3 7\n4 5"),
+    "cut-row.ply": lambda _: ply(2, b"1 2 3 7\n4 5 6"),
     "billions.ply": lambda _: ply(9_000_000_000, b"1 2 3 7\n"),
     "billions-binary.ply": lambda _: ply(9_000_000_000, bytes(32), "binary_little_endian"),
     "short.pcd": lambda _: PCD.format(3, "ascii").encode() + b"1 2 3\n4 5 6\n",
@@ -168,11 +168,12 @@ BAD = {
 
 
 @pytest.mark.parametrize("name", BAD)
-def test_a_bad_file_gets_one_line_with_its_name(tmp_path, name):
+def test_a_bad_file_gets_one_line_with_its_name(tmp_path, name, capfd):
     (tmp_path / name).write_bytes(BAD[name](tmp_path))
     with pytest.raises(InputError, match=name) as error:
         read_cloud(tmp_path / name)
     assert "\n" not in str(error.value)
+    assert capfd.readouterr() == ("", "")
 
 
 class Trap:

@@ -29,6 +29,7 @@ def count(name, **options):
         ("pointnet2", PARTS, 1_740_958, 270_256),
         ("pointnet2", PARTS | {"normals": True}, 1_741_822, 270_256),
         ("pointnet2", SCENES | {"num_features": 6}, 968_269, 209_394),
+        ("pointnet2", SCENES | {"num_features": 6, "multi_scale": True}, 1_883_269, None),
         ("dgcnn", {}, 1_809_576, 319_072),
         ("dgcnn", {"num_classes": 15}, 1_803_151, 319_072),
         ("dgcnn", PARTS, 1_460_361, 175_456),
@@ -44,7 +45,7 @@ def count(name, **options):
 )
 def test_parameter_counts(name, options, plain, added):
     assert count(name, **options) == plain
-    assert count(f"sgg-{name}", **options) == plain + added
+    assert added is None or count(f"sgg-{name}", **options) == plain + added
 
 
 def test_the_two_layer_form_has_its_count():

@@ -29,8 +29,11 @@ def read_ply(path: Path, samples: int) -> Table:
         raise ValueError("it holds no points")
     columns = {}
     for name, values in _properties(elements["vertex"]).items():
-        if values.dtype.kind in "iuf" and values.size == len(values):
-            columns[name] = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
+        if "," in elements["vertex"]["properties"][name]:  # A list: its length, then its items.
+            continue
+        if values.dtype.kind not in "iuf" or values.size != len(values):
+            raise ValueError(f"it is cut short: some of its rows have no {name}")
+        columns[name] = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
     vertices, fields = split_named(columns)
     if loaded.get("faces") is None or not len(loaded["faces"]):
         return vertices, fields
@@ -49,6 +52,9 @@ def read_mesh(path: Path, samples: int) -> Table:
     kind, content = path.suffix.lower()[1:], path.read_bytes()
     if kind == "off":
         _check_off(content)
+    # OpenCASCADE would print its own complaint, to standard output.
+    if kind in ("step", "stp") and b"END-ISO-10303-21" not in content:
+        raise ValueError("expected a whole STEP file, which ends with END-ISO-10303-21")
     # From memory, so that a file cannot make trimesh open the others that it names.
     scene = trimesh.load_scene(io.BytesIO(content), kind, process=False, skip_materials=True)
     vertices, faces, colours, offset = [], [], [], 0

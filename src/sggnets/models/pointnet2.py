@@ -11,58 +11,39 @@ from ..nn.layers import Chain, Dense, interpolate, join, map_edges, map_with_sha
 from .base import Backbone, ModelConfig, Plugin
 
 
-class Branch(NamedTuple):
-    radius: float
-    k: int
-    widths: Sequence[int]
-
-
 class Level(NamedTuple):
     centres: int
     sgg_width: int
-    branches: Sequence[Branch]
+    branches: Sequence[tuple[float, int, Sequence[int]]]  # Each ball's radius, K and widths.
 
 
+# fmt: off
 LEVELS = {
     "classification": [
-        Level(
-            512,
-            32,
-            [
-                Branch(0.1, 16, [32, 32, 64]),
-                Branch(0.2, 32, [64, 64, 128]),
-                Branch(0.4, 128, [64, 96, 128]),
-            ],
-        ),
-        Level(
-            128,
-            64,
-            [
-                Branch(0.2, 32, [64, 64, 128]),
-                Branch(0.4, 64, [128, 128, 256]),
-                Branch(0.8, 128, [128, 128, 256]),
-            ],
-        ),
+        Level(512, 32, [(0.1, 16, [32, 32, 64]), (0.2, 32, [64, 64, 128]),
+                        (0.4, 128, [64, 96, 128])]),
+        Level(128, 64, [(0.2, 32, [64, 64, 128]), (0.4, 64, [128, 128, 256]),
+                        (0.8, 128, [128, 128, 256])]),
     ],
     "part-segmentation": [
-        Level(
-            512,
-            32,
-            [
-                Branch(0.1, 32, [32, 32, 64]),
-                Branch(0.2, 64, [64, 64, 128]),
-                Branch(0.4, 128, [64, 96, 128]),
-            ],
-        ),
-        Level(128, 48, [Branch(0.4, 64, [128, 128, 256]), Branch(0.8, 128, [128, 196, 256])]),
+        Level(512, 32, [(0.1, 32, [32, 32, 64]), (0.2, 64, [64, 64, 128]),
+                        (0.4, 128, [64, 96, 128])]),
+        Level(128, 48, [(0.4, 64, [128, 128, 256]), (0.8, 128, [128, 196, 256])]),
     ],
     "scene-segmentation": [
-        Level(1024, 6, [Branch(0.1, 32, [32, 32, 64])]),
-        Level(256, 12, [Branch(0.2, 32, [64, 64, 128])]),
-        Level(64, 24, [Branch(0.4, 32, [128, 128, 256])]),
-        Level(16, 48, [Branch(0.8, 32, [256, 256, 512])]),
+        Level(1024, 6, [(0.1, 32, [32, 32, 64])]),
+        Level(256, 12, [(0.2, 32, [64, 64, 128])]),
+        Level(64, 24, [(0.4, 32, [128, 128, 256])]),
+        Level(16, 48, [(0.8, 32, [256, 256, 512])]),
     ],
 }
+MULTI_SCALE_SCENES = [
+    Level(1024, 6, [(0.05, 16, [16, 16, 32]), (0.1, 32, [32, 32, 64])]),
+    Level(256, 12, [(0.1, 16, [64, 64, 128]), (0.2, 32, [64, 96, 128])]),
+    Level(64, 24, [(0.2, 16, [128, 196, 256]), (0.4, 32, [128, 196, 256])]),
+    Level(16, 48, [(0.4, 16, [256, 256, 512]), (0.8, 32, [256, 384, 512])]),
+]
+# fmt: on
 
 
 class SetAbstraction(nn.Module):
@@ -78,9 +59,9 @@ class SetAbstraction(nn.Module):
         super().__init__()
         self.level, self.sgg = level, sgg
         self.chains = nn.ModuleList(
-            Chain([in_channels + 3, *branch.widths], bias=True) for branch in level.branches
+            Chain([in_channels + 3, *widths], bias=True) for _, _, widths in level.branches
         )
-        pooled = sum(branch.widths[-1] for branch in level.branches)
+        pooled = sum(widths[-1] for _, _, widths in level.branches)
         self.out_channels = pooled + (sgg.out_channels if sgg else 0)
 
     def forward(
@@ -89,20 +70,28 @@ class SetAbstraction(nn.Module):
         size = points.shape[1]
         centres = ops.gather(points, ops.farthest_points(points, min(self.level.centres, size)))
         outputs = []
-        for branch, chain in zip(self.level.branches, self.chains, strict=True):
+        for (radius, k, _), chain in zip(self.level.branches, self.chains, strict=True):
             assert isinstance(chain, Chain)
-            ball = ops.ball_query(points, branch.radius, branch.k, centres)
+            ball = ops.ball_query(points, radius, k, centres)
             offsets = ops.gather(points, ball) - centres[:, :, None]
             outputs.append(chain.finish(map_edges(chain.layers[0].linear, x, ball, offsets)))
         return centres, join(*outputs, self.sgg(centres, origin) if self.sgg else None)
 
 
 class PointNet2(Backbone):
-    """Multi-scale for objects and single-scale for scenes; the plugin widens each level."""
+    """Set abstractions, and for segmentation a decoder; the plugin widens each level.
 
-    def __init__(self, config: ModelConfig, plugin: Plugin | None) -> None:
+    Args:
+        multi_scale: Pool several radii in scenes too, as objects always do.
+    """
+
+    def __init__(
+        self, config: ModelConfig, plugin: Plugin | None, *, multi_scale: bool = False
+    ) -> None:
         super().__init__(config)
         levels, classes = LEVELS[config.task], config.num_classes
+        if multi_scale and config.task == "scene-segmentation":
+            levels = MULTI_SCALE_SCENES
         sgg_widths = plugin.widths_or([level.sgg_width for level in levels]) if plugin else []
         # The segmentation networks also read the absolute coordinates as features.
         widths = [config.feature_channels + 3 * (config.task != "classification")]
