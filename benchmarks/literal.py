@@ -13,7 +13,6 @@ from sggnets.models import dgcnn, parot, pointnet2, riconvpp
 from sggnets.nn.layers import Dense
 from sggnets.nn.ring_features import global_axis, local_axes, ring_features
 from sggnets.ops import spherical_descriptor
-from sggnets.ops.frames import quaternion_rotations
 
 
 def squared_distances(queries, points):
@@ -206,11 +205,8 @@ class Literal(nn.Module):
         """Patches `[B, C, M, K]` -> content `[B, 128, M]` and directions `[B, M, 2, 3]`."""
 
         def branch():
-            rotations = torch.eye(3).to(patches).expand(len(patches), patches.shape[2], 3, 3)
-            if self.model.training:
-                rotations = quaternion_rotations(
-                    patches.new_empty(*rotations.shape[:2], 4).normal_()
-                )
+            shape = len(patches), patches.shape[2]
+            rotations = module.rotations(patches, *shape).expand(*shape, 3, 3)
             vectors = patches[:, : 3 * module.vectors].split(3, 1)
             turned = [torch.einsum("bimk,bmij->bjmk", each, rotations) for each in vectors]
             code = self.pool(module.encoder, cat(*turned, patches[:, 3 * module.vectors :]))

@@ -18,25 +18,28 @@ from .base import Backbone, ModelConfig, Plugin
 
 SLOPE = 0.2
 CENTRES, LOCAL_PATCH, DECODER_NEIGHBOURS = 256, 64, 11
+_SCATTER = (2**0.5, 3**0.5, 5**0.5, 7**0.5)  # Their multiples never fall into step.
 
 
 class Disentangler(nn.Module):
     """Splits each patch into its content and two directions that turn with it.
 
     In training, two randomly turned copies pass through; their directions, turned back, are made
-    to agree and to be square to each other.
+    to agree and to be square to each other. Evaluation takes one copy, and turns it too: until the
+    directions are exact, unturned patches would all err alike, which training has never shown.
 
     Args:
         vectors: How many triples at the start of a point's channels turn with the patch.
         orthogonality: The weight of that loss.
+        scatter: Picks the rotations of evaluation.
 
     Shapes:
         patches `[B, M, K, in_channels]` -> content `[B, M, 128]`, directions `[B, M, 2, 3]`
     """
 
-    def __init__(self, in_channels: int, vectors: int, orthogonality: float) -> None:
+    def __init__(self, in_channels: int, vectors: int, orthogonality: float, scatter: int) -> None:
         super().__init__()
-        self.vectors, self.orthogonality = vectors, orthogonality
+        self.vectors, self.orthogonality, self.scatter = vectors, orthogonality, scatter
         self.encoder = Chain([in_channels, 64, 128, 128])
         self.content = Chain([128, 128, 128])
         self.heads = nn.ModuleList(
@@ -44,28 +47,28 @@ class Disentangler(nn.Module):
         )
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        if not self.training:
-            code = self.encoder.pool(patches)
-            return self.content(code), self._directions(code)
-        (code, directions), (_, twin) = self._turned(patches), self._turned(patches)
-        cosine = directions.prod(2).sum(2)
-        add_penalty(F.mse_loss(directions, twin) + self.orthogonality * cosine.square().mean())
+        code, directions = self._encode(patches)
+        if self.training:
+            twin, cosine = self._encode(patches)[1], directions.prod(2).sum(2)
+            add_penalty(F.mse_loss(directions, twin) + self.orthogonality * cosine.square().mean())
         return self.content(code), directions
 
-    def _directions(self, code: Tensor) -> Tensor:
-        return F.normalize(
-            at_least_float32(torch.stack([head(code) for head in self.heads], 2)), dim=3
-        )
+    def rotations(self, like: Tensor, batch: int, count: int) -> Tensor:
+        """One for each patch: random in training, and fixed but as scattered in evaluation."""
+        if self.training:
+            return quaternion_rotations(like.new_empty(batch, count, 4).normal_())
+        numbers = torch.arange(1, count + 1, dtype=like.dtype, device=like.device)[:, None]
+        return quaternion_rotations((self.scatter * numbers * like.new_tensor(_SCATTER)).sin())
 
-    def _turned(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        rotations = quaternion_rotations(patches.new_empty(*patches.shape[:2], 4).normal_())
+    def _encode(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        rotations = self.rotations(patches, *patches.shape[:2])
         *vectors, others = patches.tensor_split([3, 6][: self.vectors], dim=3)
         with full_precision(patches):
             patches = join(*(each @ rotations for each in vectors), others)
         code = self.encoder.pool(patches)
-        directions = self._directions(code)
+        directions = at_least_float32(torch.stack([head(code) for head in self.heads], dim=2))
         with full_precision(patches):
-            return code, directions @ rotations.mT
+            return code, F.normalize(directions, dim=3) @ rotations.mT
 
 
 def _frames(directions: Tensor, *, detach_third: bool) -> Tensor:
@@ -119,8 +122,8 @@ class PaRot(Backbone):
         super().__init__(config)
         classify = config.task == "classification"
         self.global_patch = 32 if classify else 64
-        self.local = Disentangler(3 + config.feature_channels, 1 + config.normals, 0.2)
-        self.whole = Disentangler(3, 1, 0.1)
+        self.local = Disentangler(3 + config.feature_channels, 1 + config.normals, 0.2, scatter=1)
+        self.whole = Disentangler(3, 1, 0.1, scatter=5)
         self.intra = IntraScale(32 if classify else 16)
         self.sgg = plugin and MSGGConvMdl(plugin.widths_or([32])[0], plugin.options)
         added = self.sgg.widths if self.sgg else (0, 0, 0, 0)
