@@ -45,6 +45,8 @@ def test_batches_of_one_and_three_train(name, task):
 @every_task
 def test_it_overfits_a_tiny_batch(name, task):
     model, points = create_model(name, 2, task=task), clouds(2, 32, torch.float32)
+    points[:, :8] *= 0.2  # A core, in a shell of outer points.
+    points[:, 8:] = F.normalize(torch.randn(2, 24, 3), dim=2) * torch.tensor([1, 0.7]).view(2, 1, 1)
     labels = torch.arange(2) if task == "classification" else (points.norm(dim=2) > 0.5).long()
     optimiser = torch.optim.Adam(model.parameters(), 2e-3)
     for _ in range(60):

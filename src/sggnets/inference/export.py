@@ -70,6 +70,7 @@ def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bo
             dynamic_shapes=shapes,
             custom_translation_table=TRANSLATIONS,
             opset_version=18,
+            optimize=False,  # The optimiser takes our epsilons for zeros, and removes them.
             verbose=False,
         )
     assert program is not None

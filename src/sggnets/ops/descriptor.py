@@ -13,6 +13,8 @@ from .kernels.launch import launch
 from .knn import knn
 
 PRINTED_EPSILON = 5e-5
+# The error of a coordinate, as a share of the radius. float64 can afford a wide margin.
+_ROUNDING = {torch.float32: 2.0**-21, torch.float64: 2.0**-42}
 
 
 def spherical_descriptor(
@@ -72,7 +74,7 @@ def edge_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
     centres = at_least_float32(centres.detach())
     offsets = offsets.detach().to(centres.dtype)
     radius = centres.norm(dim=2).amax(dim=1, keepdim=True)
-    rounding = (4 * torch.finfo(centres.dtype).eps * radius).expand(centres.shape[:2])
+    rounding = (_ROUNDING[centres.dtype] * radius).expand(centres.shape[:2])
     if not has_kernel(centres):
         return edge_descriptor_twin(centres, offsets, rounding)
     out = offsets.new_empty(offsets.shape)
@@ -98,7 +100,9 @@ def edge_descriptor_twin(centres: Tensor, offsets: Tensor, rounding: Tensor) -> 
     distance, across = offsets.norm(dim=3), (u * u + v * v).sqrt()
     theta = across.atan2(along).where(distance > limit, math.pi / 2)
 
-    in_ring, azimuth, slack = across > limit, v.atan2(u), rounding / across
+    in_ring, azimuth = across > limit, v.atan2(u)
+    # An azimuth errs by the edge's own rounding, and by that of a short axis.
+    slack = (distance / length.maximum(shortest) + 1) * rounding / across
     turn = (azimuth[..., None, :] - azimuth[..., None]).remainder(math.tau)
     tied = turn.minimum(math.tau - turn) <= slack[..., None] + slack[..., None, :]
     gap = turn.where(in_ring[..., None, :] & ~tied, math.tau).amin(3)

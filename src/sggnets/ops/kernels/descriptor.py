@@ -40,7 +40,7 @@ def describe_edges(
         shortest = SHORTEST * rounding[row]
         ax, ay, az = centres[row, 0], centres[row, 1], centres[row, 2]
         length = math.sqrt(ax * ax + ay * ay + az * az)
-        has_axis = length > shortest
+        has_axis, lever = length > shortest, 1 / max(length, shortest)
         ax, ay, az = (ax / length, ay / length, az / length) if has_axis else (0.0, 0.0, 1.0)
         # Any right-handed pair of tangents serves, since only differences of azimuth are used.
         ux, uy, uz = (-ay, ax, 0.0) if abs(az) < 0.7 else (0.0, -az, ay)
@@ -59,7 +59,8 @@ def describe_edges(
             store(d, first, LANES, distance)
             store(theta, first, LANES, where(distance > limit, polar, math.pi / 2))
             store(azimuth, first, LANES, _atan2(v, u, terms))
-            store(slack, first, LANES, where(across > limit, rounding[row] / across, -1))
+            error = (distance * lever + 1) * rounding[row] / across
+            store(slack, first, LANES, where(across > limit, error, -1))
 
         for first in range(0, k, LANES):
             own, own_slack = load(azimuth, first, LANES), load(slack, first, LANES)
