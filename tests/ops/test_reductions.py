@@ -80,12 +80,20 @@ def test_nan_is_not_hidden_by_a_maximum(device):
     assert ops.norm_pool(values, torch.nn.BatchNorm1d(1).to(device).eval())[1].isnan()
 
 
-@pytest.mark.parametrize("bias", [None, torch.arange(70.0)])
-def test_linear_is_the_matrix_product(device, bias):
-    x, weight = torch.randn(2, 90, 700).mT[..., 5:], torch.randn(70, 170)[:, ::2]
-    expected = x.double() @ weight.double().T + (0 if bias is None else bias)
+@pytest.mark.parametrize("extras", [False, True])
+def test_linear_is_the_matrix_product(device, extras):
+    tensors = [torch.randn(2, 90, 700).mT[..., 5:], torch.randn(70, 170)[:, ::2]]
+    tensors += [torch.randn(70), torch.randn(2, 700, 70)] * extras
+    x, weight, *added = exact = [each.double().to(device).requires_grad_() for each in tensors]
+    expected = x @ weight.T + sum(added)
+
+    def actual():
+        x, weight, bias, onto, *_ = (*(each.float() for each in exact), None, None)
+        return ops.linear(x, weight, bias, onto=onto)
+
+    def results(out):
+        return out, *torch.autograd.grad(out.sin().sum(), exact)
+
+    assert_close(results(actual()), results(expected), torch.float32)
     with torch.no_grad():
-        actual = ops.linear(
-            x.to(device), weight.to(device), None if bias is None else bias.to(device)
-        )
-    torch.testing.assert_close(actual.cpu(), expected.float(), rtol=1e-4, atol=1e-4)
+        assert_close([actual()], [expected], torch.float32)

@@ -16,16 +16,20 @@ _FEW = 2**21
 def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, onto: Tensor | None = None
 ) -> Tensor:
-    """`F.linear`, added to `onto` if that is given. The fast path is float32 without gradients."""
+    """`F.linear`, added to `onto` if that is given. The fast path is for float32."""
     if not (
         _HAS_ONEDNN
-        and not torch.is_grad_enabled()
         and has_kernel(x)
         and x.dtype == weight.dtype == torch.float32
         and not torch.is_autocast_enabled("cpu")
         and x.numel() * weight.shape[0] > _FEW
     ):
         return linear_twin(x, weight, bias, onto)
+    if torch.is_grad_enabled():  # Only as a convolution does oneDNN's product have a gradient.
+        image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+        mapped = F.conv2d(image, weight[..., None, None], bias)
+        out = mapped.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+        return out if onto is None else out + onto
     out = torch.ops.mkldnn._linear_pointwise(x, weight.contiguous(), bias, "none", [], "")
     return out if onto is None else out.add_(onto)
 
