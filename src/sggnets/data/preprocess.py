@@ -37,7 +37,8 @@ def distinct_points(cloud: Cloud) -> Distinct:
     order = np.argsort(keys)
     suspects = np.flatnonzero(np.diff(keys[order]) == 0)
     del keys
-    rows = places = np.arange(len(points), dtype=np.int32)
+    places: Array = np.arange(len(points), dtype=np.int32)
+    rows = places
     if len(suspects):
         tied = np.unique(order[np.concatenate([suspects, suspects + 1])])
         _, first, group = np.unique(points[tied], axis=0, return_index=True, return_inverse=True)
