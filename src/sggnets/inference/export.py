@@ -51,6 +51,8 @@ def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bo
     """
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("export needs sggnets' [onnx] extra")
+    from onnxscript import optimizer
+
     from .onnx_operators import TRANSLATIONS
 
     if Path(path).suffix.lower() != ".onnx":
@@ -70,10 +72,13 @@ def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bo
             dynamic_shapes=shapes,
             custom_translation_table=TRANSLATIONS,
             opset_version=18,
-            optimize=False,  # The optimiser takes our epsilons for zeros, and removes them.
+            optimize=False,  # Its rewriting takes our epsilons for zeros, and removes them.
             verbose=False,
         )
     assert program is not None
+    optimizer.inline(program.model)
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():  # The exporter notes source files' paths there.
         node.metadata_props.clear()
     described = {

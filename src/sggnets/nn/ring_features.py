@@ -70,7 +70,10 @@ def ring_features(
     longest = _dot(across, across).argmax(2)[..., None, None]
     reference, across = _unit(across.gather(2, longest.expand(-1, -1, 1, 3))), _unit(across)
     cosine, turn = _dot(across, reference), _dot(across, torch.linalg.cross(reference, axis))
-    keys, order = cosine.where(turn > -_NO_TURN, -cosine - 2).sort(dim=2, descending=True)
+    # Near its extremes a cosine is too flat to sort by. This falls with it, but in a straight line.
+    straight, first_half = cosine / (cosine.abs() + turn.abs()).clamp_min(1e-12), turn > -_NO_TURN
+    order = straight.where(first_half, -straight - 2).argsort(dim=2, descending=True)
+    keys = cosine.where(first_half, -cosine - 2).gather(2, order)
 
     neighbours = neighbours.gather(2, order)
     offsets, other = (
