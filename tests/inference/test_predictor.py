@@ -145,3 +145,9 @@ def test_a_survey_in_degrees_is_refused(shipped):
     points = np.random.default_rng(0).random((99, 3)) * (0.02, 0.01, 40) + (-94.7, 31.0, 39)
     with pytest.raises(InputError, match=r"a\.las: x and y look like degrees"):
         shipped.predict(Cloud(points, source="a.las"))
+
+
+@pytest.mark.parametrize("dtype", [complex, bool, str])
+def test_an_array_must_hold_real_numbers(shipped, shapes, dtype):
+    with pytest.raises(InputError, match="expected real numbers"):
+        shipped.predict(shapes["chair"].astype(dtype))

@@ -219,6 +219,8 @@ class Predictor:
                 raise ValueError(
                     f"expected [N, {len(names)}] ({', '.join(names)}), got {list(array.shape)}"
                 )
+            if array.dtype.kind not in "iuf":
+                raise ValueError(f"expected real numbers, got {array.dtype}")
             fields = dict(zip(names[3:], array.T[3:], strict=True))
             return Cloud(array[:, :3].astype(np.float64, copy=False), fields, "the array")
 
