@@ -111,30 +111,21 @@ def test_a_kill_at_a_random_moment_loses_nothing(data, tmp_path):
     assert_same_run(tmp_path / "whole", run)
 
 
+# The command, failing if the group's threads are left to race with the interpreter's shutdown.
+WATCHED = """
+import atexit, os, pathlib
+names = lambda: [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+atexit.register(lambda: any("gloo_runloop" in name for name in names()) and os._exit(3))
+import sggnets.__main__
+"""
+
+
 def test_two_processes_train_one_model_and_count_each_cloud_once(data, tmp_path):
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node",
-        "2",
-        "--standalone",
-        "--local-addr",
-        "127.0.0.1",
-        "-m",
-        "sggnets",
-    ]
+    (script := tmp_path / "watched.py").write_text(WATCHED)
+    launcher = "-m torch.distributed.run --nproc-per-node 2 --standalone --local-addr 127.0.0.1"
+    torchrun, run = [sys.executable, *launcher.split(), script], tmp_path / "run"
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
-    options = [
-        "--points",
-        "64",
-        "--epochs",
-        "8",
-        "--batch-size",
-        "7",
-        "--out",
-        run := tmp_path / "run",
-    ]
+    options = ["--points", "64", "--epochs", "24", "--batch-size", "7", "--out", run]
     subprocess.run([*torchrun, "train", data, *options], check=True, env=environment)
     test = write_classes(tmp_path / "test", 135, seed=1)
     (test / "rod" / "0.npy").unlink()

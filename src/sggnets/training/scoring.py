@@ -1,5 +1,10 @@
 """Scoring a network on a split, in one process or several."""
 
+import atexit
+import gc
+import importlib
+import os
+
 import torch
 from accelerate import Accelerator
 from torch import Tensor
@@ -15,7 +20,18 @@ from .metrics import Tally
 
 def create_accelerator() -> Accelerator:
     """CUDA if there is one, else the CPU: the geometry needs float64, which MPS lacks."""
+    if "WORLD_SIZE" in os.environ and not torch.distributed.is_initialized():
+        # Imported any later, its default arguments would keep the group alive for ever.
+        importlib.import_module("torch.distributed.nn")
+        atexit.register(_leave_group)
     return Accelerator(cpu=not torch.cuda.is_available())
+
+
+def _leave_group() -> None:
+    """A thread of the group that frees a tensor while Python shuts down aborts the process."""
+    if torch.distributed.is_initialized():
+        gc.collect()
+        torch.distributed.destroy_process_group()
 
 
 def score(
