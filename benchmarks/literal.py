@@ -5,14 +5,17 @@ batch norm and an activation, as in the public implementations. The tests hold o
 networks to these, and the benchmarks time them.
 """
 
+from contextlib import nullcontext
+
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 from sggnets.models import dgcnn, parot, pointnet2, riconvpp
 from sggnets.nn.layers import Dense
-from sggnets.nn.ring_features import global_axis, local_axes, ring_features
-from sggnets.ops import spherical_descriptor
+from sggnets.nn.reference_axes import global_axis, local_axes
+from sggnets.ops import spherical_descriptor, use_twins
+from sggnets.ops.ring_features import ring_features_twin
 
 
 def squared_distances(queries, points):
@@ -77,7 +80,9 @@ class Literal(nn.Module):
             riconvpp.RIConvPP: self.riconvpp,
             parot.PaRot: self.parot,
         }[type(model)]
-        x = trunk(model, points.mT, None if features is None else features.mT, one_hot)
+        # The geometry that it shares with ours runs as plain PyTorch, as it does when compiled.
+        with nullcontext() if torch.compiler.is_compiling() else use_twins():
+            x = trunk(model, points.mT, None if features is None else features.mT, one_hot)
         return self.run(model.head, x).movedim(1, -1)
 
     def run(self, layer, x):
@@ -171,7 +176,7 @@ class Literal(nn.Module):
     def riconv(self, conv, source, centres, x):
         """`source` and `centres` are points and axes, `[B, 6, N]`."""
         neighbours = nearest(centres[:, :3], source[:, :3], conv.k or source.shape[2])
-        features, neighbours = ring_features(
+        features, neighbours = ring_features_twin(
             *source.mT.chunk(2, 2), *centres.mT.chunk(2, 2), neighbours
         )
         lifted = self.run(conv.lift, features.movedim(3, 1))
@@ -182,7 +187,7 @@ class Literal(nn.Module):
         if model.config.normals:
             axes, features = F.normalize(features[:, :3], dim=1), features[:, 3:]
         else:
-            axes = local_axes(points.mT, model.axis_k).mT
+            axes = local_axes(points.mT, nearest(points, points, model.axis_k)).mT
         levels, skips = [cat(points, axes)], [features]
         for number, (conv, count) in enumerate(zip(model.convs, model.centres, strict=True)):
             centres = group(levels[-1], farthest(levels[-1][:, :3], count))

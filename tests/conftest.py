@@ -1,11 +1,13 @@
-import contextlib
 import os
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 from sggnets import ops
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -17,10 +19,8 @@ def _seeded_and_apart(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("SGGNETS_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
-@pytest.fixture(params=["kernel", "twin", "cuda"])
+@pytest.fixture(params=["kernel", "twin", *["cuda", "triton"] * torch.cuda.is_available()])
 def device(request):
-    """Runs a test on the Numba kernels, on the twins, and on the twins on a GPU."""
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
-    with ops.use_twins() if request.param == "twin" else contextlib.nullcontext():
-        yield "cuda" if request.param == "cuda" else "cpu"
+    """Runs a test on the Numba kernels and the twins; and on a GPU, on the twins and on Triton."""
+    with {"twin": ops.use_twins, "triton": ops.use_triton}.get(request.param, nullcontext)():
+        yield "cpu" if request.param in ("kernel", "twin") else "cuda"

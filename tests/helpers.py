@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -116,3 +117,34 @@ def write_labelled_tables(folder, make, count, seed=0):
         table = np.column_stack(make(random))
         np.savetxt(folder / f"{number}.csv", table, "%.6f", ",", header="x,y,z,label", comments="")
     return folder
+
+
+def lattice(batch, size, channels=3):
+    """Small whole numbers: exact arithmetic, with ties and duplicates everywhere."""
+    return torch.randint(5, (batch, size, channels)).float()
+
+
+def degenerate_clouds():
+    points = clouds(1, 40)[0]
+    centred = points - points.mean(0)
+    return {
+        "ordinary": points,
+        "duplicates": points[:8].repeat(5, 1),
+        "one point": torch.ones_like(points),
+        "a point at the centroid": torch.cat([centred, centred[:1] * 0]),
+        "collinear": points[:, :1] * torch.tensor([1.0, 2.0, -1.0]),
+        "flat": points * torch.tensor([1.0, 1.0, 0.0]),
+    }
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, dict):
+        with h5py.File(path, "w") as file:
+            file.update(content)
+    elif isinstance(content, np.ndarray):
+        np.savetxt(
+            path, content, "%.6f", "," if "modelnet" in str(path.parent.parent.name) else " "
+        )
+    else:
+        path.write_text(content)

@@ -2,11 +2,10 @@
 
 import json
 
-import h5py
 import numpy as np
 import pytest
 import trimesh
-from helpers import SHARED, needs_shared
+from helpers import SHARED, needs_shared, write
 from scipy.spatial import KDTree
 
 from sggnets import InputError
@@ -15,19 +14,6 @@ from sggnets.data.dataset import Request
 from sggnets.data.layouts import load_dataset
 
 RANDOM = np.random.default_rng(0)
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, dict):
-        with h5py.File(path, "w") as file:
-            file.update(content)
-    elif isinstance(content, np.ndarray):
-        np.savetxt(
-            path, content, "%.6f", "," if "modelnet" in str(path.parent.parent.name) else " "
-        )
-    else:
-        path.write_text(content)
 
 
 def labels(dataset, split):

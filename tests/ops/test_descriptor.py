@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import clouds, moved
+from helpers import clouds, degenerate_clouds, moved
 
 from sggnets import spherical_descriptor
 
@@ -51,19 +51,6 @@ def test_pose_and_order_change_nothing(device, seed):
     actual = spherical_descriptor(moved(points, seed)[:, order])
     torch.testing.assert_close(actual, expected[:, order], rtol=0, atol=1e-9)
     assert (spherical_descriptor(-points)[..., 2] - expected[..., 2]).abs().mean() > 0.05
-
-
-def degenerate_clouds():
-    points = clouds(1, 40)[0]
-    centred = points - points.mean(0)
-    return {
-        "ordinary": points,
-        "duplicates": points[:8].repeat(5, 1),
-        "one point": torch.ones_like(points),
-        "a point at the centroid": torch.cat([centred, centred[:1] * 0]),
-        "collinear": points[:, :1] * torch.tensor([1.0, 2.0, -1.0]),
-        "flat": points * torch.tensor([1.0, 1.0, 0.0]),
-    }
 
 
 @pytest.mark.parametrize("name", degenerate_clouds())

@@ -80,6 +80,29 @@ def test_nan_is_not_hidden_by_a_maximum(device):
     assert ops.norm_pool(values, torch.nn.BatchNorm1d(1).to(device).eval())[1].isnan()
 
 
+@pytest.mark.parametrize("rows", [1, 6, 53, 385, 800])
+@pytest.mark.parametrize(("depth", "width"), [(1, 1), (35, 70), (64, 128)])
+def test_dense_is_the_three_layers_in_turn(device, rows, depth, width):
+    linear, norm = torch.nn.Linear(depth, width), scramble_norms(torch.nn.BatchNorm1d(width))
+    layers = torch.nn.Sequential(linear, norm, torch.nn.LeakyReLU(0.2)).to(device).eval()
+    x = torch.randn(rows, depth, device=device)
+    with torch.no_grad():
+        actual = ops.dense(x, linear.weight, linear.bias, norm, 0.2)
+        assert_close([actual], [layers.double()(x.double())], torch.float32)
+
+
+def test_gather_blend_is_a_weighted_sum(device):
+    values = torch.randn(2, 9, 21, device=device).double().requires_grad_()
+    neighbours, weights = torch.randint(9, (2, 30, 3)).to(device), torch.rand(2, 30, 3).to(values)
+    matrix = values.new_zeros(2, 30, 9).scatter_add(2, neighbours, weights)
+
+    def results(out):
+        return out, *torch.autograd.grad(out.sin().sum(), values)
+
+    actual = results(ops.gather_blend(values, neighbours, weights))
+    torch.testing.assert_close(actual, results(matrix @ values))
+
+
 @pytest.mark.parametrize("extras", [False, True])
 def test_linear_is_the_matrix_product(device, extras):
     tensors = [torch.randn(2, 90, 700).mT[..., 5:], torch.randn(70, 170)[:, ::2]]

@@ -3,15 +3,10 @@ import multiprocessing
 import numpy as np
 import pytest
 import torch
-from helpers import clouds
+from helpers import clouds, lattice
 from scipy.spatial.distance import cdist
 
 from sggnets import InputError, ops
-
-
-def lattice(batch, size, channels=3):
-    """Small whole numbers: exact arithmetic, with ties and duplicates everywhere."""
-    return torch.randint(5, (batch, size, channels)).float()
 
 
 def brute_knn(points, queries, k, exclude_self=False):
@@ -36,6 +31,25 @@ def test_knn_of_other_queries_in_several_blocks(device, channels):
     points, queries = lattice(2, 2100, channels), lattice(2, 1100, channels)
     found = ops.knn(points.to(device), 4, queries.to(device)).cpu()
     np.testing.assert_array_equal(found[1], brute_knn(points[1], queries[1], 4))
+
+
+@pytest.mark.parametrize("kind", ["ties", "sorted line", "clusters and a stray"])
+def test_the_tree_gives_the_twins_answers_on_large_awkward_clouds(kind):
+    points = {
+        "ties": torch.randint(12, (1, 9001, 3)).float(),
+        "sorted line": torch.arange(9001.0)[None, :, None] * torch.tensor([0.01, 0.0, 0.0]),
+        "clusters and a stray": torch.randn(1, 9001, 3) ** 5
+        + 1e4 * (torch.arange(9001) == 7)[:, None],
+    }[kind]
+    queries = points[:, :300] + torch.randint(2, (1, 300, 1)) * 0.5
+
+    def results():
+        searches = ops.knn(points, 33, queries), ops.ball_query(points, 0.5, 20, queries)
+        return *searches, ops.farthest_points(points, 2000)
+
+    with ops.use_twins():
+        expected = results()
+    torch.testing.assert_close(results(), expected, rtol=0, atol=0)
 
 
 def test_knn_of_one_repeated_point(device):
@@ -69,15 +83,15 @@ def test_ball_query_takes_the_lowest_indices(device, radius, k):
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf, 3e38])
 @pytest.mark.parametrize("rows", [slice(0, 1), slice(5, 30), slice(None)])
 def test_indices_stay_valid_on_values_that_are_not_finite(device, bad, rows):
-    points = clouds(2, 40, torch.float32).to(device)
+    points = clouds(2, 600, torch.float32).to(device)
     points[:, rows] = bad
     distinct = [
         ops.knn(points, 39, exclude_self=True),
         ops.knn(points.repeat(1, 1, 2), 20),
-        ops.farthest_points(points, 40),
+        ops.farthest_points(points, 600),
     ]
     for indices in [*distinct, ops.ball_query(points, 0.3, 8)]:
-        assert 0 <= indices.min() <= indices.max() < 40
+        assert 0 <= indices.min() <= indices.max() < 600
     assert all((indices.sort().values.diff() > 0).all() for indices in distinct)
 
 

@@ -25,9 +25,4 @@ def farthest_points(points: Any, count: int, start: Any) -> Any:
     return _farthest_points(points, op.Constant(value_int=count), start)
 
 
-@torch.library.register_fake("sggnets::farthest_points")
-def _shape_of_sample(points: torch.Tensor, count: int, start: torch.Tensor) -> torch.Tensor:
-    return start.new_empty(points.shape[0], count)
-
-
 TRANSLATIONS: dict[Any, Any] = {torch.ops.sggnets.farthest_points.default: farthest_points}

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from .. import ops
 from ..nn import SSGGConvMdl
-from ..nn.layers import Chain, Dense, interpolate, join, map_edges, map_with_shared
+from ..nn.layers import Chain, Dense, interpolate, join, map_with_shared, pool_edges
 from .base import Backbone, ModelConfig, Plugin
 
 
@@ -74,7 +74,8 @@ class SetAbstraction(nn.Module):
             assert isinstance(chain, Chain)
             ball = ops.ball_query(points, radius, k, centres)
             offsets = ops.gather(points, ball) - centres[:, :, None]
-            outputs.append(chain.finish(map_edges(chain.layers[0].linear, x, ball, offsets)))
+            members = (ball != ball[..., :1]).sum(2) + 1  # The rest is padding.
+            outputs.append(pool_edges(chain.layers, offsets, x, ball, counts=members))
         return centres, join(*outputs, self.sgg(centres, origin) if self.sgg else None)
 
 
@@ -142,7 +143,7 @@ class PointNet2(Backbone):
         if task == "part-segmentation":
             whole = self.cloud.pool(join(centres, x))
             mapped = map_with_shared(self.spread.layers[0].linear, whole, x)
-            x = self.spread.finish(mapped, pool=False)
+            x = self.spread.finish(mapped)
             skips[0] = join(category[:, None].expand(-1, points.shape[1], -1), points, skips[0])
         else:
             skips[0] = None

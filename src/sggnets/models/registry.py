@@ -23,7 +23,7 @@ _BACKBONES: dict[str, Callable[..., PointNetwork]] = {
 }
 _OWN: dict[str, Callable[..., PointNetwork]] = {
     "sggnet": SGGNet,
-    "sggnet-large": partial(SGGNet, width=144, blocks=2),
+    "sggnet-large": partial(SGGNet, width=192, blocks=2),
 }
 
 

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from .. import ops
 from ..errors import InputError
 from ..nn import SSGGConvMdl
-from ..nn.layers import Chain, Dense, join, map_edges, map_with_shared
-from ..nn.ring_features import global_axis, local_axes, ring_features
+from ..nn.layers import Chain, Dense, join, map_with_shared, pool_edges
+from ..nn.reference_axes import global_axis, local_axes
 from ..ops._common import full_precision
+from ..ops.ring_features import ring_features
 from .base import Backbone, ModelConfig, Plugin
 
 _NEIGHBOURS = (8, 16, 32, 64)
@@ -45,8 +46,8 @@ class RIConv(nn.Module):
         else:
             neighbours = ops.knn(source.points, min(self.k, size), centres.points)
         features, neighbours = ring_features(*source[:2], *centres[:2], neighbours)
-        edges = self.lift(features.to(self.mix.linear.weight.dtype))
-        return self.mix.pool(map_edges(self.mix.linear, source.x, neighbours, edges))
+        layers = [*self.lift.layers, self.mix]
+        return pool_edges(layers, features, source.x, neighbours, joining=len(self.lift))
 
 
 class RIConvPP(Backbone):
@@ -107,7 +108,7 @@ class RIConvPP(Backbone):
             features = features[..., 3:] if self.config.num_features else None
         else:
             with full_precision(points):
-                axes = local_axes(points, self.axis_k)
+                axes = local_axes(points, ops.knn(points, min(self.axis_k, points.shape[1])))
         levels, origin = [Level(points, axes, features)], torch.zeros_like(points[:, :1])
         # Sampling a sample again from its first point gives its first points, so once is enough.
         order = ops.farthest_points(points, min(self.centres[0], points.shape[1]))

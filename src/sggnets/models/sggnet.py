@@ -9,7 +9,7 @@ from .. import ops
 from ..names import AXES
 from ..nn import SGGConv
 from ..nn.invariant import turn_normals
-from ..nn.layers import Dense, interpolate, join, map_edges, map_with_shared
+from ..nn.layers import Dense, interpolate, join, map_with_shared, pool_edges
 from ..ops._common import full_precision
 from ..ops.shape_features import (
     EDGE_CHANNELS,
@@ -73,13 +73,8 @@ class Stage(nn.Module):
     def forward(self, shape: Shape, x: Tensor, stem: Tensor, count: int) -> Tensor:
         finer, centres = shape.points[:, : x.shape[1]], shape.points[:, :count]
         neighbours = ops.knn(finer, min(self.k, x.shape[1] - 1), centres, exclude_self=True)
-        edges = describe_edges(shape, neighbours).to(x.dtype)
-        mapped = map_edges(self.first.linear, x, neighbours, edges)
-        x = (
-            self.conv(self.first.activate(mapped), keep_edges=False)[1]
-            if self.conv
-            else self.first.pool(mapped)
-        )
+        layers = [self.first, *(self.conv.chain.layers if self.conv else [])]
+        x = pool_edges(layers, describe_edges(shape, neighbours), x, neighbours)
         x = self.lift(join(x, stem[:, :count]))
         neighbours = ops.knn(centres, min(12, count // 4))
         for block in self.blocks:
@@ -91,7 +86,7 @@ class SGGNet(PointNetwork):
     """A pyramid of SGGConvs on an even sample of the cloud, in the cloud's own axes.
 
     Args:
-        width: Channels at the 128-point level (256 in scenes); they double at each coarser one.
+        width: Channels at the last level but one; they double from level to level.
         blocks: Residual blocks at each level.
         skip: How often training leaves out a block's branch.
     """
@@ -127,9 +122,7 @@ class SGGNet(PointNetwork):
             Dense(widths[level] + outputs[level + 1], outputs[level])
             for level in reversed(range(len(widths) - 1))
         )
-        self.head = nn.Sequential(
-            Dense(width, width), nn.Dropout(0.2), nn.Linear(width, config.num_classes)
-        )
+        self.head = nn.Sequential(Dense(width, width), nn.Linear(width, config.num_classes))
 
     @property
     def invariant(self) -> bool:

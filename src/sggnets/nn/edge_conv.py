@@ -37,7 +37,10 @@ class EdgeConv(nn.Module):
         for_offset, for_centre = first.linear.weight.chunk(2, dim=1)
         if len(self.chain) > 1:
             u, v = ops.linear(x, for_offset), ops.linear(x, for_centre - for_offset)
-            return self.chain.finish(ops.gather(u, neighbours) + v[:, :, None])
+            *hidden, last = self.chain.layers[1:]
+            layers = [first.on_edges(skip=2 * x.shape[2]), *(layer.on_edges() for layer in hidden)]
+            nothing, terms = x.new_empty(*neighbours.shape, 0), ops.PointTerms(0, neighbours, u, v)
+            return ops.edge_chain(nothing, [*layers, last.on_edges("max")], first.slope, terms)
 
         # Where the norm's scale is negative the smallest edge wins, so turn those channels over.
         norm = first.norm

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
+from ..ops.edge_chain import Pooling
 
 
 class Linear(nn.Linear):
@@ -36,7 +37,7 @@ class Dense(nn.Module):
         self.slope = slope
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.activate(self.linear(x))
+        return ops.dense(x, self.linear.weight, self.linear.bias, self.norm, self.slope)
 
     def activate(self, mapped: Tensor) -> Tensor:
         """The norm and activation, for a caller that has done the linear map its own way."""
@@ -45,6 +46,13 @@ class Dense(nn.Module):
     def pool(self, mapped: Tensor) -> Tensor:
         """The maximum of `activate(mapped)` over the last dimension but one."""
         return ops.norm_pool(mapped, self.norm, self.slope, keep=False)[1]
+
+    def on_edges(self, pooling: Pooling | None = None, skip: int = 0) -> ops.EdgeLayer:
+        """As a layer of `ops.edge_chain`, without the first `skip` of its input channels."""
+        weight = self.linear.weight
+        return ops.EdgeLayer(
+            weight[:, skip:] if skip else weight, self.linear.bias, self.norm, pooling
+        )
 
 
 class Chain(nn.Sequential):
@@ -59,31 +67,56 @@ class Chain(nn.Sequential):
 
     def pool(self, x: Tensor) -> Tensor:
         """The maximum of the chain's output over the last dimension but one."""
-        return self.finish(self.layers[0].linear(x))
+        *hidden, last = self.layers
+        for layer in hidden:
+            x = layer(x)
+        return last.pool(last.linear(x))
 
-    def finish(self, mapped: Tensor, *, pool: bool = True) -> Tensor:
+    def finish(self, mapped: Tensor) -> Tensor:
         """Go on from the output of the first linear map."""
-        layers = self.layers
-        for layer, following in pairwise(layers):
-            mapped = following.linear(layer.activate(mapped))
-        return layers[-1].pool(mapped) if pool else layers[-1].activate(mapped)
+        first, *others = self.layers
+        x = first.activate(mapped)
+        for layer in others:
+            x = layer(x)
+        return x
 
 
-def map_edges(
-    linear: nn.Linear, values: Tensor | None, neighbours: Tensor, edges: Tensor
+def pool_edges(
+    layers: Sequence[Dense],
+    edges: Tensor,
+    values: Tensor | None = None,
+    neighbours: Tensor | None = None,
+    *,
+    joining: int = 0,
+    own: Tensor | None = None,
+    counts: Tensor | None = None,
+    pooling: Pooling = "max",
 ) -> Tensor:
-    r"""A linear map of [a neighbour's values, the edge's own features], done before the gather.
+    r"""Take edges through the layers, which have one slope, and pool them to their centres.
 
-    .. math:: W [x_j, e_{ij}] + b = (W_x x + b)_j + W_e e_{ij}
+    The layer `joining` reads [the neighbour's values, the edge]; or, given the centres' `own`
+    values, [the neighbour's, their step from the centre's, the edge]. Values are mapped before
+    the gather:
+
+    .. math:: W [x_j, x_j - x_i, e_{ij}] = ((W_1 + W_2) x)_j - (W_2 x)_i + W_3 e_{ij}
 
     Shapes:
-        values `[B, N, C]`, neighbours `[B, M, K]`, edges `[B, M, K, E]` -> `[B, M, K, out]`
+        edges `[B, M, K, E]`, values `[B, N, C]`, neighbours `[B, M, K]`, own `[B, M, C]`,
+        counts `[B, M]` as in `ops.edge_chain` -> `[B, M, out]`
     """
-    if values is None:
-        return linear(edges)
-    for_values, for_edges = linear.weight.split([values.shape[2], edges.shape[3]], dim=1)
-    gathered = ops.gather(ops.linear(values, for_values, linear.bias), neighbours)
-    return ops.linear(edges, for_edges, onto=gathered)
+    terms, mapped = None, 0
+    if values is not None and neighbours is not None:
+        weight, mapped = layers[joining].linear.weight, values.shape[2]
+        for_other, of_centre = weight[:, :mapped], None
+        if own is not None:
+            for_step, mapped = weight[:, mapped : 2 * mapped], 2 * mapped
+            for_other, of_centre = for_other + for_step, ops.linear(own, -for_step)
+        terms = ops.PointTerms(joining, neighbours, ops.linear(values, for_other), of_centre)
+    steps = [
+        layer.on_edges(pooling if layer is layers[-1] else None, mapped * (number == joining))
+        for number, layer in enumerate(layers)
+    ]
+    return ops.edge_chain(edges, steps, layers[0].slope, terms, counts)
 
 
 def map_with_shared(linear: nn.Linear, shared: Tensor, values: Tensor) -> Tensor:
@@ -104,8 +137,7 @@ def interpolate(values: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
     """
     nearest = ops.knn(coarse, min(3, coarse.shape[1]), fine)
     weights = 1 / ((ops.gather(coarse, nearest) - fine[:, :, None]).square().sum(3) + 1e-8)
-    weights = (weights / weights.sum(2, keepdim=True)).to(values.dtype)
-    return (ops.gather(values, nearest) * weights[..., None]).sum(2, dtype=values.dtype)
+    return ops.gather_blend(values, nearest, weights / weights.sum(2, keepdim=True))
 
 
 def join(*parts: Tensor | None) -> Tensor:

@@ -1,24 +1,23 @@
 """Lets a layer add a loss of its own, so that the training loop need not know the network."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from torch import Tensor
 
-_penalties: ContextVar[list[Tensor] | None] = ContextVar("penalties", default=None)
+_thread = threading.local()  # `torch.compile` can trace this, but not a context variable.
 
 
 @contextmanager
 def collect_penalties() -> Iterator[list[Tensor]]:
-    collected: list[Tensor] = []
-    token = _penalties.set(collected)
+    outer, _thread.penalties = getattr(_thread, "penalties", None), []
     try:
-        yield collected
+        yield _thread.penalties
     finally:
-        _penalties.reset(token)
+        _thread.penalties = outer
 
 
 def add_penalty(loss: Tensor) -> None:
-    if (collected := _penalties.get()) is not None:
+    if (collected := getattr(_thread, "penalties", None)) is not None:
         collected.append(loss)

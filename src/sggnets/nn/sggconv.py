@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import cast
 
-import torch
 from torch import Tensor, nn
 
 from .. import ops
 from ..errors import InputError
 from ..names import check_choice
 from ..ops._common import check_points
+from ..ops.edge_chain import Pooling
 from .layers import Chain
 
 COMPONENTS = ("d", "theta", "phi")
-Aggregation = Literal["max", "sum"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class SGGOptions:
 
     k: int = 30
     components: Sequence[str] = COMPONENTS
-    aggregation: Aggregation = "max"
+    aggregation: Pooling = "max"
     depth: int = 1
     as_printed: bool = False
 
@@ -58,7 +57,7 @@ class SGGConv(nn.Module):
     """
 
     def __init__(
-        self, in_channels: int, out_channels: int, depth: int = 1, aggregation: Aggregation = "max"
+        self, in_channels: int, out_channels: int, depth: int = 1, aggregation: Pooling = "max"
     ) -> None:
         super().__init__()
         check_choice("aggregation", aggregation, ("max", "sum"))
@@ -67,15 +66,14 @@ class SGGConv(nn.Module):
         self.chain = Chain([in_channels, *[out_channels] * depth])
         self.aggregation = aggregation
 
-    def forward(self, edges: Tensor, *, keep_edges: bool = True) -> tuple[Tensor, Tensor]:
-        """Without `keep_edges`, the updated edges may be an empty tensor, which saves memory."""
+    def forward(self, edges: Tensor) -> tuple[Tensor, Tensor]:
+        edges = self.chain(edges)
+        return edges, edges.max(-2).values if self.aggregation == "max" else edges.sum(-2)
+
+    def on_edges(self) -> list[ops.EdgeLayer]:
+        """As layers of `ops.edge_chain`, which runs several SGGConvs without their edge tensors."""
         *hidden, last = self.chain.layers
-        for layer in hidden:
-            edges = layer(edges)
-        if self.aggregation == "sum":
-            edges = last(edges)
-            return edges, edges.sum(-2)
-        return ops.norm_pool(last.linear(edges), last.norm, keep=keep_edges)
+        return [*(layer.on_edges() for layer in hidden), last.on_edges(self.aggregation)]
 
 
 class _SGGStack(nn.Module):
@@ -90,7 +88,7 @@ class _SGGStack(nn.Module):
             for a, b in pairwise([len(options.components), *widths])
         )
 
-    def pooled_outputs(self, points: Tensor, origin: Tensor | None) -> list[Tensor]:
+    def pooled_outputs(self, points: Tensor, origin: Tensor | None) -> Tensor:
         check_points(points)
         k = max(1, min(self.options.k, points.shape[1] - 1))
         edges = ops.spherical_descriptor(
@@ -98,11 +96,8 @@ class _SGGStack(nn.Module):
         )
         if tuple(self.options.components) != COMPONENTS:
             edges = edges[..., [COMPONENTS.index(name) for name in self.options.components]]
-        edges, outputs = edges.to(next(self.parameters()).dtype), []
-        for conv in self.convs:
-            edges, pooled = conv(edges, keep_edges=conv is not self.convs[-1])
-            outputs.append(pooled)
-        return outputs
+        convs = cast(Sequence[SGGConv], self.convs)
+        return ops.edge_chain(edges, [layer for conv in convs for layer in conv.on_edges()])
 
 
 class SSGGConvMdl(_SGGStack):
@@ -120,7 +115,7 @@ class SSGGConvMdl(_SGGStack):
         self.out_channels = 6 * width
 
     def forward(self, points: Tensor, origin: Tensor | None = None) -> Tensor:
-        return torch.cat(self.pooled_outputs(points, origin), dim=2)
+        return self.pooled_outputs(points, origin)
 
 
 class MSGGConvMdl(_SGGStack):
@@ -137,4 +132,4 @@ class MSGGConvMdl(_SGGStack):
         super().__init__([width, width, 2 * width, 4 * width][:stages], options)
 
     def forward(self, points: Tensor, origin: Tensor | None = None) -> list[Tensor]:
-        return self.pooled_outputs(points, origin)
+        return list(self.pooled_outputs(points, origin).split(list(self.widths), dim=2))

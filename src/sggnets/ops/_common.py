@@ -1,36 +1,12 @@
-"""Checks and dispatch that all operators share."""
+"""Checks and arithmetic that all operators share."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..errors import InputError
-
-_twins_only = ContextVar("twins_only", default=False)
-
-
-@contextmanager
-def use_twins() -> Iterator[None]:
-    """Inside this block, operators run their plain PyTorch twins on the CPU too."""
-    token = _twins_only.set(True)
-    try:
-        yield
-    finally:
-        _twins_only.reset(token)
-
-
-def has_kernel(tensor: Tensor) -> bool:
-    return (
-        not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
-        and tensor.is_cpu
-        and tensor.dtype in (torch.float32, torch.float64, torch.bfloat16)
-        and not _twins_only.get()
-    )
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:

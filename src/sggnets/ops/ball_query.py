@@ -4,17 +4,15 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ._common import (
-    at_least_float32,
-    check_points,
-    check_queries,
-    has_kernel,
-    query_chunks,
-    squared_distances,
-)
+from ._common import at_least_float32, check_points, check_queries, query_chunks, squared_distances
+from .dispatch import has_kernel, has_triton, new_indices, operator, triton_kernels
 from .kernels import neighbours as kernels
 from .kernels.launch import launch
+from .kernels.tree_search import search_tree, tree_pays
 from .knn import knn
+
+# A scan in index order needs no sorting and can stop early, so it wins up to this many points.
+_SCANNED = 8192
 
 
 def ball_query(points: Tensor, radius: float, k: int, queries: Tensor | None = None) -> Tensor:
@@ -31,13 +29,22 @@ def ball_query(points: Tensor, radius: float, k: int, queries: Tensor | None = N
     queries = points if queries is None else queries
     check_queries(queries, points)
     points = at_least_float32(points.detach())
-    queries = queries.detach().to(points.dtype)
+    return _ball_query(points, float(radius), k, queries.detach().to(points.dtype))
+
+
+@operator("ball_query", lambda points, _, k, queries: new_indices(queries, *queries.shape[:2], k))
+def _ball_query(points: Tensor, radius: float, k: int, queries: Tensor) -> Tensor:
+    if has_triton(points):
+        return triton_kernels().ball_query(points, radius, k, queries)
     if not has_kernel(points):
         return ball_query_twin(points, radius, k, queries)
     out = torch.empty(*queries.shape[:2], k, dtype=torch.int64)
     rows = out.view(-1, k)
-    arguments = points.mT, queries, float(radius) ** 2, rows
-    launch(kernels.points_in_balls, *arguments, items=len(rows), work=points.shape[1])
+    if points.shape[1] > _SCANNED and tree_pays(points.shape[1], queries.shape[1]):
+        search_tree(points, queries, False, radius**2, out)
+    else:
+        arguments = points.mT, queries, radius**2, rows
+        launch(kernels.points_in_balls, *arguments, items=len(rows), work=2 * points.shape[1])
     return out.where(out >= 0, knn(points, 1, queries)) if (rows[:, 0] < 0).any() else out
 
 

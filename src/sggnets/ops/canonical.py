@@ -13,11 +13,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ._common import check_points, full_precision
+from .dispatch import has_kernel, operator
 from .gather import gather
+from .kernels.canonical import TIE, first_anchors
+from .kernels.launch import launch
 
 # All lengths are shares of the cloud's radius.
 SHAKE = 2e-3
-_TIE = 1e-4
 # Scoring tied anchors stops at this many pairs of an anchor and a point.
 _MOST_PAIRS = 2**27
 # Arbitrary waves, too short and too unrelated for any real shape to be in step with them.
@@ -61,8 +63,8 @@ def _farthest(vectors: Tensor) -> tuple[Tensor, Tensor]:
     lengths = vectors.norm(dim=2)
     length, index = lengths.max(1, keepdim=True)
     best = gather(vectors, index)
-    tied = lengths >= length - _TIE
-    rivals = (tied & ((vectors - best).norm(dim=2) > _TIE)).any(1) | (length[:, 0] <= _TIE)
+    tied = lengths >= length - TIE
+    rivals = (tied & ((vectors - best).norm(dim=2) > TIE)).any(1) | (length[:, 0] <= TIE)
     return F.normalize(best[:, 0], dim=1), rivals
 
 
@@ -74,27 +76,38 @@ def _frames(first: Tensor, second: Tensor) -> Tensor:
     return torch.stack([first, second, torch.linalg.cross(first, second)], dim=-1)
 
 
+@operator("anchor_frames", lambda unit, _: unit.new_empty(unit.shape[0], 3, 3), synchronises=True)
 def _anchor_frames(unit: Tensor, up: int | None) -> Tensor:
     """The first axis goes to the farthest point, the second to that farthest from the first."""
+    if has_kernel(unit):
+        frames, tied = unit.new_empty(len(unit), 3, 3), torch.empty(len(unit), dtype=torch.bool)
+        arguments = unit, -1 if up is None else up, frames, tied
+        launch(first_anchors, *arguments, items=len(unit), work=50 * unit.shape[1])
+    else:
+        frames, tied = first_anchors_twin(unit, up)
+    if torch.compiler.is_exporting():  # A graph cannot search; it takes the first of tied anchors.
+        return frames
+    for cloud in tied.nonzero()[:, 0].tolist():
+        axes = _tied_axes(unit[cloud]) if up is None else frames[:1, :, 0]
+        frames[cloud] = _best_frame(unit[cloud], axes)
+    return frames
+
+
+def first_anchors_twin(unit: Tensor, up: int | None) -> tuple[Tensor, Tensor]:
+    """The frames that the first of the farthest points give, and whether others tie with those."""
     if up is None:
         first, undecided = _farthest(unit)
     else:
         first = torch.eye(3, dtype=unit.dtype, device=unit.device)[up].expand(unit.shape[0], 3)
         undecided = torch.zeros_like(first[:, 0], dtype=torch.bool)
     second, rivals = _farthest(_across(unit, first))
-    frames = _frames(first, second)
-    if torch.compiler.is_exporting():  # A graph cannot search; it takes the first of tied anchors.
-        return frames
-    for cloud in (undecided | rivals).nonzero()[:, 0].tolist():
-        axes = _tied_axes(unit[cloud]) if up is None else first[:1]
-        frames[cloud] = _best_frame(unit[cloud], axes)
-    return frames
+    return _frames(first, second), undecided | rivals
 
 
 def _tied_directions(vectors: Tensor, most: int) -> Tensor:
     """Directions of the longest vectors; none if they all have no length."""
     lengths = vectors.norm(dim=1)
-    count = int(((lengths >= lengths.max() - _TIE) & (lengths > _TIE)).sum())
+    count = int(((lengths >= lengths.max() - TIE) & (lengths > TIE)).sum())
     return F.normalize(vectors[lengths.topk(min(count, most)).indices], dim=1)
 
 
@@ -106,7 +119,7 @@ def _tied_axes(unit: Tensor) -> Tensor:
     rings = _WAVES[1][1] * unit.square().sum(1) + _PHASES[0]
     chunks = axes.split(max(1, 2**20 // len(unit)))
     scores = torch.cat([(_WAVES[0][0] * some @ unit.T + rings).sin().mean(1) for some in chunks])
-    return axes[scores >= scores.max() - _TIE]
+    return axes[scores >= scores.max() - TIE]
 
 
 def _best_frame(unit: Tensor, axes: Tensor) -> Tensor:

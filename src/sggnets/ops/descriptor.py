@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ._common import at_least_float32, check_points, has_kernel
-from .gather import gather
+from ._common import at_least_float32, check_points, check_queries
+from .dispatch import TRITON_NEIGHBOURS, has_kernel, has_triton, operator, triton_kernels
+from .gather import check_indices, gather
 from .kernels import descriptor as kernels
 from .kernels.launch import launch
 from .knn import knn
@@ -44,9 +45,11 @@ def spherical_descriptor(
         origin = centroid(points)
     elif origin.shape != (points.shape[0], 1, 3):
         raise InputError(f"origin must have shape [{len(points)}, 1, 3], got {list(origin.shape)}")
-    offsets = gather(points, knn(points, k, exclude_self=True)) - points[:, :, None]
+    neighbours = knn(points, k, exclude_self=True)
     centres = (points - origin.detach()).to(points.dtype)
-    return (_printed_descriptor if as_printed else edge_descriptor)(centres, offsets)
+    if as_printed:
+        return _printed_descriptor(centres, gather(points, neighbours) - points[:, :, None])
+    return edge_descriptor(points, neighbours, centres)
 
 
 def centroid(points: Tensor) -> Tensor:
@@ -54,8 +57,10 @@ def centroid(points: Tensor) -> Tensor:
     return points.mean(dim=1, keepdim=True, dtype=torch.float64)
 
 
-def edge_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
-    """(d, theta, phi) of given edges, about the axes from the origin to their centres.
+def edge_descriptor(points: Tensor, neighbours: Tensor, centres: Tensor) -> Tensor:
+    """(d, theta, phi) of the edges from the first M points to given neighbours.
+
+    `centres` are those M points as seen from the origin, and so give the axes.
 
     Where an angle is undefined, to within rounding error, these rules hold in any pose:
 
@@ -65,26 +70,37 @@ def edge_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
     - If no edge has an azimuth, each gets 2 pi / K. So phi always sums to 2 pi.
 
     Shapes:
-        centres `[B, M, 3]`, offsets `[B, M, K, 3]` -> `[B, M, K, 3]`
+        points `[B, N, 3]`, neighbours `[B, M, K]`, centres `[B, M, 3]` -> `[B, M, K, 3]`
     """
-    check_points(centres, "centres")
-    if offsets.ndim != 4 or offsets[:, :, 0].shape != centres.shape:
-        expected = f"[{len(centres)}, {centres.shape[1]}, K, 3]"
-        raise InputError(f"offsets must have shape {expected}, got {list(offsets.shape)}")
-    centres = at_least_float32(centres.detach())
-    offsets = offsets.detach().to(centres.dtype)
-    radius = centres.norm(dim=2).amax(dim=1, keepdim=True)
-    rounding = (_ROUNDING[centres.dtype] * radius).expand(centres.shape[:2])
-    if not has_kernel(centres):
-        return edge_descriptor_twin(centres, offsets, rounding)
-    out = offsets.new_empty(offsets.shape)
-    rows = [tensor.flatten(0, 1) for tensor in (centres, offsets, rounding, out)]
-    launch(kernels.describe_edges, *rows, items=len(rows[0]), work=100 * offsets.shape[2])
+    check_points(points)
+    check_queries(centres, points)
+    if neighbours.shape[:-1] != centres.shape[:2] or centres.shape[1] > points.shape[1]:
+        expected = f"[{len(centres)}, {centres.shape[1]}, K], for at most {points.shape[1]} centres"
+        raise InputError(f"neighbours must have shape {expected}, got {list(neighbours.shape)}")
+    points = at_least_float32(points.detach())
+    centres = centres.detach().to(points.dtype)
+    rounding = _ROUNDING[points.dtype] * centres.square().sum(2).amax(1).sqrt()
+    return _describe(points, neighbours, centres, rounding)
+
+
+@operator("edge_descriptor", lambda points, neighbours, *_: points.new_empty(*neighbours.shape, 3))
+def _describe(points: Tensor, neighbours: Tensor, centres: Tensor, rounding: Tensor) -> Tensor:
+    if has_triton(points) and neighbours.shape[2] <= TRITON_NEIGHBOURS:
+        return triton_kernels().describe_edges(points, neighbours, centres, rounding)
+    if not has_kernel(points):
+        return edge_descriptor_twin(points, neighbours, centres, rounding)
+    check_indices(neighbours, points.shape[1])
+    out = points.new_empty(*neighbours.shape, 3)
+    arguments = points, neighbours, centres, rounding, out.flatten(0, 1)
+    launch(kernels.describe_edges, *arguments, items=len(arguments[-1]), work=200 * out.shape[2])
     return out
 
 
-def edge_descriptor_twin(centres: Tensor, offsets: Tensor, rounding: Tensor) -> Tensor:
-    rounding = rounding[..., None]
+def edge_descriptor_twin(
+    points: Tensor, neighbours: Tensor, centres: Tensor, rounding: Tensor
+) -> Tensor:
+    offsets = gather(points, neighbours) - points[:, : centres.shape[1], None]
+    rounding = rounding[:, None, None]
     shortest = kernels.SHORTEST * rounding
     length = centres.norm(dim=2, keepdim=True)
     limit = shortest.where(length > shortest, torch.inf)

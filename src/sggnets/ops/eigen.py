@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._common import has_kernel
+from .dispatch import has_kernel
 from .kernels import eigen as kernels
 from .kernels.launch import launch
 from .kernels.simd import LANES

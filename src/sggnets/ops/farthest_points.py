@@ -1,12 +1,17 @@
 """Farthest-point sampling."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ._common import at_least_float32, check_points, has_kernel, squared_distances
+from ._common import at_least_float32, check_points, squared_distances
+from .dispatch import TRITON_POINTS, has_kernel, has_triton, new_indices, operator, triton_kernels
 from .kernels import sampling as kernels
 from .kernels.launch import launch
+from .kernels.simd import LANES
+from .kernels.tree import build_tree
 
 
 def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:
@@ -23,7 +28,7 @@ def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> 
         points `[B, N, 3]`, start `[B]` -> int64 `[B, count]`
     """
     check_points(points)
-    batch, size, _ = points.shape
+    batch, size = points.shape[:2]
     exporting = torch.compiler.is_exporting()
     if not exporting and not 1 <= count <= size:
         raise InputError(f"count must be from 1 to the cloud's {size} points, got {count}")
@@ -32,15 +37,24 @@ def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> 
     elif start.shape != (batch,):
         raise InputError(f"start must have shape [{batch}], got {list(start.shape)}")
     points = at_least_float32(points.detach())
-    if exporting:
-        return torch.ops.sggnets.farthest_points(points, count, start)
+    # In an exported graph too it stays one operator: unrolled, the loop would make thousands.
+    return (torch.ops.sggnets.farthest_points if exporting else _sample)(points, count, start)
+
+
+@operator("farthest_points", lambda points, count, _: new_indices(points, points.shape[0], count))
+def _sample(points: Tensor, count: int, start: Tensor) -> Tensor:
+    batch, size, _ = points.shape
+    if has_triton(points) and size <= TRITON_POINTS:
+        return triton_kernels().farthest_points(points, count, start)
     if not has_kernel(points):
         return farthest_points_twin(points, count, start)
     if start.min() < 0 or start.max() >= size:
         raise InputError(f"start must hold indices from 0 to {size - 1}")
     out = torch.empty(batch, count, dtype=torch.int64)
-    out[:, 0] = start
-    launch(kernels.farthest_points, points.mT, out, items=batch, work=size * count)
+    out[:, 0], padded = start, -(-size // LANES) * LANES
+    leaf = LANES * (math.isqrt(size) // 12 + 1) if min(size // 4, count) > 128 else padded
+    planes, order, *_ = build_tree(points, leaf)
+    launch(kernels.farthest_points, planes, order, size, leaf, out, items=batch, work=2000 * count)
     return out
 
 
@@ -52,10 +66,3 @@ def farthest_points_twin(points: Tensor, count: int, start: Tensor) -> Tensor:
         gaps = gaps.fmin(squared_distances(last, points)[:, 0]).scatter(1, chosen[-1], -1.0)
         chosen.append(gaps.argmax(dim=1, keepdim=True))
     return torch.cat(chosen, dim=1)
-
-
-# In an exported graph it stays one operator: unrolled, the loop would make thousands.
-torch.library.define(
-    "sggnets::farthest_points", "(Tensor points, int count, Tensor start) -> Tensor"
-)
-torch.library.impl("sggnets::farthest_points", "CompositeExplicitAutograd", farthest_points_twin)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._common import has_kernel
+from .dispatch import has_kernel
 from .eigen import eigenvectors
 from .kernels import eigen as kernels
 from .kernels.launch import launch

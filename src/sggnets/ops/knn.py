@@ -9,15 +9,20 @@ from ._common import (
     check_points,
     check_queries,
     full_precision,
-    has_kernel,
     query_chunks,
     squared_distances,
 )
+from .dispatch import (
+    TRITON_NEIGHBOURS,
+    has_kernel,
+    has_triton,
+    new_indices,
+    operator,
+    triton_kernels,
+)
 from .kernels import neighbours as kernels
 from .kernels.launch import launch
-
-# Feature-space scores are made and consumed in blocks of this many, which stay in the cache.
-_SCORES_PER_BLOCK = 2**21
+from .kernels.tree_search import search_tree, tree_pays
 
 
 def knn(
@@ -52,9 +57,17 @@ def knn(
         if exclude_self and queries.shape[1] > points.shape[1]:
             raise InputError("exclude_self needs the queries to be the first of the points")
         queries = queries.detach().to(points.dtype)
-    search = _knn_kernel if has_kernel(points) else knn_twin
+    return _knn(points, k, queries, exclude_self)
+
+
+@operator("knn", lambda points, k, queries, _: new_indices(queries, *queries.shape[:2], k))
+def _knn(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
+    if has_triton(points) and points.shape[2] == 3 and k <= TRITON_NEIGHBOURS:
+        return triton_kernels().knn(points, k, queries, exclude_self)
+    if has_kernel(points):
+        return _knn_kernel(points, k, queries, exclude_self)
     with full_precision(points):
-        return search(points, k, queries, exclude_self)
+        return knn_twin(points, k, queries, exclude_self)
 
 
 def _scores(queries: Tensor, points: Tensor) -> Tensor:
@@ -84,18 +97,13 @@ def knn_twin(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Ten
 def _knn_kernel(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
     (batch, size, channels), count = points.shape, queries.shape[1]
     out = torch.empty(batch, count, k, dtype=torch.int64)
+    if channels == 3 and tree_pays(size, count):
+        search_tree(points, queries, exclude_self, -1.0, out)
+        return out
     if channels == 3:
         arguments = points.mT, queries, exclude_self, out.view(-1, k)
         launch(kernels.nearest_points, *arguments, items=batch * count, work=size + 50 * k)
         return out
-    own = torch.arange(count) if exclude_self else torch.full((count,), -1)
-    rows = max(1, _SCORES_PER_BLOCK // size)
-    clouds = max(1, rows // count)
-    for cloud in range(0, batch, clouds):
-        for row in range(0, count, rows):
-            block = slice(cloud, cloud + clouds), slice(row, row + rows)
-            scores = _scores(queries[block], points[block[0]])
-            table, skipped = scores.view(-1, size), own[block[1]].repeat(len(scores))
-            found = out[block].view(-1, k)
-            launch(kernels.lowest_scores, table, skipped, found, items=len(table), work=size)
+    arguments = points, queries, exclude_self, out.view(-1, k)
+    launch(kernels.nearest_features, *arguments, items=batch * count, work=size * channels // 4)
     return out

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from ._common import at_least_float32, has_kernel
+from ._common import at_least_float32
+from .dispatch import has_kernel
 from .kernels import norm_pool as kernels
 from .kernels.launch import launch
 

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ._common import has_kernel
 from .canonical import anchored_pose, outermost
 from .descriptor import edge_descriptor
+from .dispatch import has_kernel
 from .farthest_points import farthest_points
 from .frames import face_axes
 from .gather import gather
 from .kernels.launch import launch
-from .kernels.shape_features import SOFTENING, widen_descriptor
+from .kernels.shape_features import SOFTENING, describe_points, normal_tensors, widen_descriptor
 from .knn import knn
 
 POINT_CHANNELS, EDGE_CHANNELS = 26, 25
@@ -48,6 +48,14 @@ def _normal_tensors(points: Tensor) -> tuple[Tensor, Tensor]:
     The adjugate of a neighbourhood's covariance is that, and fades smoothly where there is no n.
     """
     neighbours = knn(points, _NORMAL_NEIGHBOURS).mT
+    if not has_kernel(points):
+        return normal_tensors_twin(points, neighbours)
+    out = points.new_empty(len(points), 11, points.shape[1])
+    launch(normal_tensors, points, neighbours, out, items=len(out), work=30 * neighbours[0].numel())
+    return out[:, :9], out[:, 9:]
+
+
+def normal_tensors_twin(points: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
     near = gather(points, neighbours).permute(3, 0, 1, 2).contiguous()
     near = near - near[:, :, :1]  # Repeats of a point now cancel exactly.
     x, y, z = near - near.mean(2, keepdim=True)
@@ -95,6 +103,26 @@ def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool)
     turn = axes.to(points.dtype)
     cloud = (cloud - middle) @ turn / unit
     sample = gather(cloud, order)
+    describe = _describe_points if has_kernel(sample) else describe_points_twin
+    described = describe(sample, normals, thickness, turn, upright)
+    return Shape(order, sample, cloud, pose.rotation @ axes, pose.radius * unit, *described)
+
+
+def _describe_points(
+    sample: Tensor, normals: Tensor, thickness: Tensor, turn: Tensor, upright: bool
+) -> tuple[Tensor, ...]:
+    batch, size, _ = sample.shape
+    planes, axes = sample.new_empty(batch, POINT_CHANNELS + 19, size), sample.new_empty(batch, 6, 1)
+    arguments = sample.mT, normals, thickness, turn, upright, planes, axes
+    launch(describe_points, *arguments, items=batch, work=200 * size)
+    features, surface, centre = planes.split([POINT_CHANNELS, 9, 10], dim=1)
+    return features.mT, surface, centre, axes[:, :3], axes[:, 3:]
+
+
+def describe_points_twin(
+    sample: Tensor, normals: Tensor, thickness: Tensor, turn: Tensor, upright: bool
+) -> tuple[Tensor, ...]:
+    """`Shape`'s last five fields. The sample has had its `turn`; the normals have not."""
     left, right = turn[:, :, [0, 1, 2, 1, 0, 0]], turn[:, :, [0, 1, 2, 2, 2, 1]]
     normals = (left[:, :, None] * right[:, None]).flatten(1, 2).mT @ normals
 
@@ -123,18 +151,7 @@ def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool)
         (0.5 * half_extent.log()).expand_as(q),
     ]
     centre = torch.cat([side, (3 * boxed).tanh(), magnitude, distance], dim=1)
-    return Shape(
-        order,
-        sample,
-        cloud,
-        pose.rotation @ axes,
-        pose.radius * unit,
-        torch.cat(features, dim=1).mT,
-        torch.cat([q, normals], dim=1),
-        centre,
-        half_extent,
-        lean,
-    )
+    return torch.cat(features, dim=1).mT, torch.cat([q, normals], dim=1), centre, half_extent, lean
 
 
 def describe_edges(shape: Shape, neighbours: Tensor) -> Tensor:
@@ -145,7 +162,7 @@ def describe_edges(shape: Shape, neighbours: Tensor) -> Tensor:
     """
     batch, count, k = neighbours.shape
     centres = shape.points[:, :count]
-    descriptor = edge_descriptor(centres, gather(shape.points, neighbours) - centres[:, :, None])
+    descriptor = edge_descriptor(shape.points, neighbours, centres)
     # Lengths are in units of the level's spacing, so that all channels start about equally strong.
     spacing = 4 / count**0.5
     if not has_kernel(descriptor):

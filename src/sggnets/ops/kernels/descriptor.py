@@ -10,17 +10,18 @@ from .simd import LANES, absolute, full, load, maximum, minimum, sqrt, store, wh
 
 # An edge or an axis shorter than this many rounding errors has no direction.
 SHORTEST = 64
+_SERIES = 1 / np.arange(1, 40, 2)
 
 
 @inlined
-def _atan2(y: Any, x: Any, terms: int) -> Any:
+def atan2(y: Any, x: Any, terms: int) -> Any:
     """Reduce the angle to within pi / 8 of zero, where Taylor's series converges quickly."""
     low, high = minimum(absolute(x), absolute(y)), maximum(absolute(x), absolute(y))
     halved = low > high * (math.sqrt(2) - 1)
     tangent = where(halved, low - high, low) / where(halved, low + high, where(high > 0, high, 1))
-    series = tangent * 0
+    series, square = tangent * 0, tangent * tangent
     for term in range(terms - 1, -1, -1):
-        series = 1 / (2 * term + 1) - tangent * tangent * series
+        series = _SERIES[term] - square * series
     angle = where(halved, tangent * series + math.pi / 4, tangent * series)
     angle = where(absolute(y) > absolute(x), math.pi / 2 - angle, angle)
     angle = where(x < 0, math.pi - angle, angle)
@@ -29,16 +30,25 @@ def _atan2(y: Any, x: Any, terms: int) -> Any:
 
 @kernel
 def describe_edges(
-    centres: Array, offsets: Array, rounding: Array, out: Array, start: int, stop: int
+    points: Array,
+    neighbours: Array,
+    centres: Array,
+    roundings: Array,
+    out: Array,
+    start: int,
+    stop: int,
 ) -> None:
-    """Centres are `[R, 3]`, offsets and out `[R, K, 3]`, rounding `[R]`."""
-    k = offsets.shape[1]
-    terms = 9 if offsets.itemsize == 4 else 20
-    padded = -(-k // LANES) * LANES
-    dx, dy, dz, d, theta, phi, azimuth, slack = np.zeros((8, padded), offsets.dtype)
+    """`centres` are the first M points, from the origin; `roundings` is `[B]`."""
+    _, count, k = neighbours.shape
+    terms = 8 if points.itemsize == 4 else 20
+    rows = np.zeros((8, -(-k // LANES) * LANES), points.dtype)
+    dx, dy, dz, d, theta, phi = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+    azimuth, slack = rows[6], rows[7]
     for row in range(start, stop):
-        shortest = SHORTEST * rounding[row]
-        ax, ay, az = centres[row, 0], centres[row, 1], centres[row, 2]
+        cloud, centre = np.uintp(row // count), np.uintp(row % count)
+        rounding = roundings[cloud]
+        shortest = SHORTEST * rounding
+        ax, ay, az = centres[cloud, centre, 0], centres[cloud, centre, 1], centres[cloud, centre, 2]
         length = math.sqrt(ax * ax + ay * ay + az * az)
         has_axis, lever = length > shortest, 1 / max(length, shortest)
         ax, ay, az = (ax / length, ay / length, az / length) if has_axis else (0.0, 0.0, 1.0)
@@ -47,19 +57,22 @@ def describe_edges(
         length = math.sqrt(ux * ux + uy * uy + uz * uz)
         ux, uy, uz = ux / length, uy / length, uz / length
         vx, vy, vz = ay * uz - az * uy, az * ux - ax * uz, ax * uy - ay * ux
+        px, py, pz = points[cloud, centre, 0], points[cloud, centre, 1], points[cloud, centre, 2]
         for j in range(k):
-            dx[j], dy[j], dz[j] = offsets[row, j, 0], offsets[row, j, 1], offsets[row, j, 2]
+            other = np.uintp(neighbours[cloud, centre, j])
+            dx[j], dy[j] = points[cloud, other, 0] - px, points[cloud, other, 1] - py
+            dz[j] = points[cloud, other, 2] - pz
 
         for first in range(0, k, LANES):
             x, y, z = load(dx, first, LANES), load(dy, first, LANES), load(dz, first, LANES)
             u, v = x * ux + y * uy + z * uz, x * vx + y * vy + z * vz
             distance, across = sqrt(x * x + y * y + z * z), sqrt(u * u + v * v)
-            polar = _atan2(across, x * ax + y * ay + z * az, terms)
+            polar = atan2(across, x * ax + y * ay + z * az, terms)
             limit = shortest if has_axis else np.inf
             store(d, first, LANES, distance)
             store(theta, first, LANES, where(distance > limit, polar, math.pi / 2))
-            store(azimuth, first, LANES, _atan2(v, u, terms))
-            error = (distance * lever + 1) * rounding[row] / across
+            store(azimuth, first, LANES, atan2(v, u, terms))
+            error = (distance * lever + 1) * rounding / across
             store(slack, first, LANES, where(across > limit, error, -1))
 
         for first in range(0, k, LANES):

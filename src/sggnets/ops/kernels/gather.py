@@ -1,7 +1,9 @@
 """Kernels of `gather_reduce`. Values are `[B, N, C]`, neighbours `[B, M, K]`."""
 
+import numpy as np
+
 from .launch import Array, kernel
-from .simd import LANES, full, lane_numbers, load, store, where
+from .simd import LANES, add_to, full, lane_numbers, load, maximum, store, where
 
 
 @kernel
@@ -11,17 +13,18 @@ def gather_max(
     """`winners`, unless empty, gets the point that each maximum came from."""
     _, size, channels = values.shape
     for row in range(start, stop):
-        cloud, own = divmod(row, neighbours.shape[1])
+        cloud, own = np.uintp(row // neighbours.shape[1]), np.uintp(row % neighbours.shape[1])
         for first in range(0, channels, LANES):
-            base, left = cloud * size * channels + first, channels - first
+            base, left = np.intp(cloud) * size * channels + first, channels - first
             point = neighbours[cloud, own, 0]
             best, winner = load(values, base + point * channels, left), lane_numbers() * 0 + point
+            broken = best != best
             for slot in range(1, neighbours.shape[2]):
                 point = neighbours[cloud, own, slot]
                 value = load(values, base + point * channels, left)
-                better = (value > best) | (value != value)
-                best, winner = where(better, value, best), where(better, point, winner)
-            store(out, row * channels + first, left, best)
+                winner, broken = where(value > best, point, winner), broken | (value != value)
+                best = maximum(value, best)
+            store(out, row * channels + first, left, where(broken, np.nan, best))
             if winners.size:
                 store(winners, row * channels + first, left, winner)
 
@@ -35,7 +38,10 @@ def gather_max_backward(grad: Array, winners: Array, out: Array, start: int, sto
 
 
 @kernel
-def gather_sum(values: Array, neighbours: Array, out: Array, start: int, stop: int) -> None:
+def gather_sum(
+    values: Array, neighbours: Array, weights: Array, out: Array, start: int, stop: int
+) -> None:
+    """`weights` is like `neighbours`, or empty."""
     _, size, channels = values.shape
     for row in range(start, stop):
         cloud, own = divmod(row, neighbours.shape[1])
@@ -43,12 +49,15 @@ def gather_sum(values: Array, neighbours: Array, out: Array, start: int, stop: i
             total = full(values, 0)
             for slot in range(neighbours.shape[2]):
                 point = cloud * size + neighbours[cloud, own, slot]
-                total += load(values, point * channels + first, channels - first)
+                value = load(values, point * channels + first, channels - first)
+                total += value * weights[cloud, own, slot] if weights.size else value
             store(out, row * channels + first, channels - first, total)
 
 
 @kernel
-def gather_sum_backward(grad: Array, neighbours: Array, out: Array, start: int, stop: int) -> None:
+def gather_sum_backward(
+    grad: Array, neighbours: Array, weights: Array, out: Array, start: int, stop: int
+) -> None:
     _, size, channels = out.shape
     rows = neighbours.shape[1]
     for cloud in range(start, stop):
@@ -58,4 +67,5 @@ def gather_sum_backward(grad: Array, neighbours: Array, out: Array, start: int, 
                 share = load(grad, (cloud * rows + row) * channels + first, left)
                 for slot in range(neighbours.shape[2]):
                     offset = (cloud * size + neighbours[cloud, row, slot]) * channels + first
-                    store(out, offset, left, load(out, offset, left) + share)
+                    weighed = share * weights[cloud, row, slot] if weights.size else share
+                    add_to(out, offset, left, weighed)

@@ -1,10 +1,11 @@
-"""Kernels of `knn` and `ball_query`. Searched clouds come as planes: `[B, 3, N]`."""
+"""Kernels of `knn` and `ball_query` that measure every pair. Planes are `[B, 3, N]`."""
 
 from typing import Any
 
 import numpy as np
 
-from .launch import Array, inlined, kernel
+from .launch import Array, inlined, inner, kernel
+from .product import multiply, new_tile, transpose
 from .simd import (
     LANES,
     count_true,
@@ -19,6 +20,8 @@ from .simd import (
     store_selected,
     where,
 )
+
+_PANEL, _QUERIES = 64, 48
 
 
 @inlined
@@ -115,19 +118,57 @@ def nearest_points(
         _select(scratch, out, query)
 
 
+@inner
+def _panels(points: Array) -> tuple[Array, Array]:
+    """The points, measured from the first, as columns in panels; and their squared lengths."""
+    size, channels = points.shape
+    panels = new_tile(points, -(-size // _PANEL) * channels + LANES, _PANEL)
+    lengths = np.zeros(size, points.dtype)
+    for panel in range(-(-size // _PANEL)):
+        transpose(points[panel * _PANEL : (panel + 1) * _PANEL], panels[panel * channels :])
+    for first in range(0, size, LANES):
+        total, at = full(points, 0), first // _PANEL * channels * panels.shape[1] + first % _PANEL
+        for channel in range(channels):
+            value = load(panels, at + channel * panels.shape[1], LANES) - points[0, channel]
+            store(panels, at + channel * panels.shape[1], LANES, value)
+            total += value * value
+        store(lengths, first, size - first, total)
+    return panels, lengths
+
+
 @kernel
-def lowest_scores(scores: Array, own: Array, out: Array, start: int, stop: int) -> None:
-    """Per row of `scores`, leaving out column `own[row]` unless that is negative."""
-    size = scores.shape[1]
-    scratch = _scratch(scores, size, out.shape[1])
-    row, far = scratch[0], np.finfo(scores.dtype).max
-    for query in range(start, stop):
-        for first in range(0, size, LANES):
-            values = load(scores, query * size + first, size - first)
-            store(row, first, size - first, maximum(minimum(values, far), -far))
-        if own[query] >= 0:
-            row[own[query]] = np.inf
-        _select(scratch, out, query)
+def nearest_features(
+    points: Array, queries: Array, skip_self: bool, out: Array, start: int, stop: int
+) -> None:
+    """Points are `[B, N, C]`. Scores come from a matrix product, for a few queries at a time."""
+    (_, size, channels), per_cloud = points.shape, queries.shape[1]
+    scratch = _scratch(points, size, out.shape[1])
+    row, far = scratch[0], np.finfo(points.dtype).max
+    left = new_tile(points, _QUERIES, channels)
+    products = new_tile(points, -(-size // _PANEL) * _QUERIES, _PANEL)
+    for cloud in range(start // per_cloud, -(-stop // per_cloud)):
+        panels, lengths = _panels(points[cloud])
+        base = cloud * per_cloud
+        for begin in range(max(start - base, 0), min(stop - base, per_cloud), _QUERIES):
+            count = min(_QUERIES, stop - base - begin, per_cloud - begin)
+            for query in range(count):
+                for first in range(0, channels, LANES):
+                    value = load(
+                        queries, (base + begin + query) * channels + first, channels - first
+                    )
+                    value -= load(points, cloud * size * channels + first, channels - first)
+                    store(left, query * left.shape[1] + first, LANES, value * -2)
+            for panel in range(-(-size // _PANEL)):
+                right, scores = panels[panel * channels :], products[panel * _QUERIES :]
+                multiply(left, right, scores, count, channels, _PANEL, False)
+            for query in range(count):
+                for first in range(0, size, LANES):
+                    at = (first // _PANEL * _QUERIES + query) * products.shape[1] + first % _PANEL
+                    values = load(products, at, LANES) + load(lengths, first, size - first)
+                    store(row, first, size - first, maximum(minimum(values, far), -far))
+                if skip_self:
+                    row[begin + query] = np.inf
+                _select(scratch, out, base + begin + query)
 
 
 @kernel

@@ -3,17 +3,10 @@
 Sums are kept per block of rows, so that they do not depend on the number of threads.
 """
 
-from typing import Any
-
 import numpy as np
 
-from .launch import Array, inlined, kernel
-from .simd import LANES, full, lane_numbers, load, store, where
-
-
-@inlined
-def _add_to(array: Array, offset: int, count: int, vector: Any) -> None:
-    store(array, offset, count, load(array, offset, count) + vector)
+from .launch import Array, kernel
+from .simd import LANES, add_to, full, lane_numbers, load, store, where
 
 
 @kernel
@@ -30,8 +23,8 @@ def moments(edges: Array, pivot: Array, block: int, sums: Array, start: int, sto
                     value = load(edges, edge * channels + first, left) - centre
                     total += value
                     squares += value * value
-                _add_to(sums, 2 * part * channels + first, left, total)
-                _add_to(sums, (2 * part + 1) * channels + first, left, squares)
+                add_to(sums, 2 * part * channels + first, left, total)
+                add_to(sums, (2 * part + 1) * channels + first, left, squares)
 
 
 @kernel
@@ -117,5 +110,5 @@ def backward(
                     total += grad
                     products += grad * centred
             if not grad_edges.size:
-                _add_to(sums, 2 * part * channels + first, left, total)
-                _add_to(sums, (2 * part + 1) * channels + first, left, products)
+                add_to(sums, 2 * part * channels + first, left, total)
+                add_to(sums, (2 * part + 1) * channels + first, left, products)

@@ -1,30 +1,80 @@
-"""Kernel of `farthest_points`."""
+"""Kernel of `farthest_points`. A new sample updates only the leaves that it could bring nearer."""
+
+from typing import Any
 
 import numpy as np
 
-from .launch import Array, kernel
+from .launch import Array, inlined, kernel
 from .neighbours import squared_distances
-from .simd import LANES, full, lane_numbers, largest, load, minimum, smallest_integer, store, where
+from .simd import (
+    LANES,
+    count_true,
+    full,
+    lane_numbers,
+    largest,
+    load,
+    minimum,
+    smallest_integer,
+    store,
+    store_selected,
+    where,
+)
+from .tree import outside
+
+
+@inlined
+def _wider(gap: Any, index: Any, widest: Any, holder: Any) -> tuple[Any, Any]:
+    wider = (gap > widest) | ((gap == widest) & (index < holder))
+    return where(wider, gap, widest), where(wider, index, holder)
 
 
 @kernel
-def farthest_points(planes: Array, out: Array, start: int, stop: int) -> None:
+def farthest_points(
+    planes: Array, order: Array, size: int, leaf: int, out: Array, start: int, stop: int
+) -> None:
     """`out[:, 0]` holds the first point of each cloud."""
-    size = planes.shape[2]
+    room = order.shape[1]
+    leaves = room // leaf
+    slots = -(-leaves // LANES) * LANES
     # Chosen points and the padding are at -1, so that neither is taken.
-    gaps = np.full(size + LANES, -1, planes.dtype)
+    gaps, widths = np.full(room, -1, planes.dtype), np.full(slots, -1, planes.dtype)
+    boxes, holders = np.zeros((6, slots), planes.dtype), np.zeros(slots, np.int32)
+    places, near = np.empty(size, np.int32), np.empty(slots + LANES, np.int32)
     for cloud in range(start, stop):
-        gaps[:size] = np.inf
+        gaps[:size], widths[:leaves] = np.inf, np.inf
+        for place in range(size):
+            places[order[cloud, place]] = place
+        for part, axis in np.ndindex(leaves, 3):
+            values = planes[cloud, axis, part * leaf : (part + 1) * leaf]
+            boxes[axis, part], boxes[3 + axis, part] = values.min(), values.max()
         for step in range(1, out.shape[1]):
-            last = out[cloud, step - 1]
-            gaps[last] = -1
+            last = places[out[cloud, step - 1]]
             x, y, z = planes[cloud, 0, last], planes[cloud, 1, last], planes[cloud, 2, last]
-            widest, holders = full(gaps, -1), lane_numbers()
-            for first in range(0, size, LANES):
-                distances = squared_distances(planes, cloud, first, x, y, z)
-                gap = minimum(distances, load(gaps, first, LANES))
-                store(gaps, first, LANES, gap)
-                wider = gap > widest
-                widest = where(wider, gap, widest)
-                holders = where(wider, lane_numbers() + first, holders)
-            out[cloud, step] = smallest_integer(where(widest == largest(widest), holders, size))
+            count = 0
+            for at in range(0, slots, LANES):
+                gap = outside(load(boxes, at, LANES), load(boxes, 3 * slots + at, LANES), x)
+                gap += outside(
+                    load(boxes, slots + at, LANES), load(boxes, 4 * slots + at, LANES), y
+                )
+                low, high = load(boxes, 2 * slots + at, LANES), load(boxes, 5 * slots + at, LANES)
+                touched = gap + outside(low, high, z) <= load(widths, at, LANES)
+                store_selected(near, count, touched, lane_numbers() + at)
+                count += count_true(touched)
+            for number in range(count):
+                part = near[number]
+                widest, holder = full(gaps, -1), full(order, size)
+                for at in range(part * leaf, (part + 1) * leaf, LANES):
+                    gap = minimum(
+                        squared_distances(planes, cloud, at, x, y, z), load(gaps, at, LANES)
+                    )
+                    gap = where(lane_numbers() == last - at, -1, gap)
+                    store(gaps, at, LANES, gap)
+                    index = load(order, cloud * room + at, LANES)
+                    widest, holder = _wider(gap, index, widest, holder)
+                widths[part] = width = largest(widest)
+                holders[part] = smallest_integer(where(widest == width, holder, size))
+            widest, holder = full(gaps, -1), full(order, size)
+            for at in range(0, slots, LANES):
+                gap, index = load(widths, at, LANES), load(holders, at, LANES)
+                widest, holder = _wider(gap, index, widest, holder)
+            out[cloud, step] = smallest_integer(where(widest == largest(widest), holder, size))

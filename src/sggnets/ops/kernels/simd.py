@@ -16,6 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from .launch import Array, inlined
+
 LANES = 16
 _I16, _I32 = ir.IntType(16), ir.IntType(32)
 
@@ -29,18 +31,18 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, _of(manager.lookup(vector.dtype).get_value_type()))
+        super().__init__(manager, vector, vector_of(manager.lookup(vector.dtype).get_value_type()))
 
 
 _MASK = Vector(types.boolean)
 
 
-def _of(element: Any) -> Any:
+def vector_of(element: Any) -> Any:
     return ir.VectorType(element, LANES)
 
 
 def _constant(value: int) -> Any:
-    return ir.Constant(_of(_I32), [value] * LANES)
+    return ir.Constant(vector_of(_I32), [value] * LANES)
 
 
 def _loaded(array: Any) -> Vector:
@@ -51,28 +53,35 @@ def _first_vector(*operands: Any) -> Any:
     return next((operand for operand in operands if isinstance(operand, Vector)), None)
 
 
-def _broadcast(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+def broadcast(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
     if isinstance(source, Vector):
         return value
     scalar = context.cast(builder, value, source, target.dtype)
-    single = builder.insert_element(ir.Constant(_of(scalar.type), None), scalar, _I32(0))
+    single = builder.insert_element(ir.Constant(vector_of(scalar.type), None), scalar, _I32(0))
     return builder.shuffle_vector(single, single, _constant(0))
 
 
-def _call(builder: Any, name: str, element: Any, result: Any, *args: Any) -> Any:
+def call(builder: Any, name: str, element: Any, result: Any, *args: Any) -> Any:
     """Call the LLVM intrinsic whose name has `{}` where the vector type goes."""
     signature = ir.FunctionType(result, [argument.type for argument in args])
     name = name.format(f"v{LANES}{element.intrinsic_name}")
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
 def _lanes_below(context: Any, builder: Any, count: Any) -> Any:
-    limit = _broadcast(context, builder, count, types.intp, Vector(types.int32))
-    return builder.icmp_signed("<", ir.Constant(_of(_I32), list(range(LANES))), limit)
+    limit = broadcast(context, builder, count, types.intp, Vector(types.int32))
+    return builder.icmp_signed("<", ir.Constant(vector_of(_I32), list(range(LANES))), limit)
+
+
+def _masked_load(context: Any, builder: Any, element: Any, address: Any, count: Any) -> Any:
+    zero = vector_of(element)(None)
+    address = builder.bitcast(address, zero.type.as_pointer())
+    operands = address, _I32(1), _lanes_below(context, builder, count), zero
+    return call(builder, "llvm.masked.load.{}.p0", element, zero.type, *operands)
 
 
 @intrinsic
@@ -82,21 +91,18 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         element = context.get_data_type(array.dtype)
         address = builder.bitcast(
-            _address(context, builder, array, *args[:2]), _of(element).as_pointer()
+            address_of(context, builder, array, *args[:2]), vector_of(element).as_pointer()
         )
-        result = cgutils.alloca_once(builder, _of(element))
+        result = cgutils.alloca_once(builder, vector_of(element))
         with builder.if_else(builder.icmp_signed(">=", args[2], args[2].type(LANES))) as branches:
             with branches[0]:
                 builder.store(builder.load(address, align=1), result)
             with branches[1]:
-                mask, zero = _lanes_below(context, builder, args[2]), _of(element)(None)
-                operands = address, _I32(1), mask, zero
-                tail = _call(builder, "llvm.masked.load.{}.p0", element, zero.type, *operands)
-                builder.store(tail, result)
+                builder.store(_masked_load(context, builder, element, address, args[2]), result)
         value = builder.load(result)
         if array.dtype == types.uint16:
-            bits = builder.shl(builder.zext(value, _of(_I32)), _constant(16))
-            return builder.bitcast(bits, _of(ir.FloatType()))
+            bits = builder.shl(builder.zext(value, vector_of(_I32)), _constant(16))
+            return builder.bitcast(bits, vector_of(ir.FloatType()))
         return value
 
     return _loaded(array)(array, types.intp, types.intp), build
@@ -109,12 +115,12 @@ def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
         value = args[3]
         if array.dtype == types.uint16:  # Round to nearest, ties to even.
-            bits = builder.bitcast(value, _of(_I32))
+            bits = builder.bitcast(value, vector_of(_I32))
             odd = builder.and_(builder.lshr(bits, _constant(16)), _constant(1))
             bits = builder.add(bits, builder.add(odd, _constant(0x7FFF)))
-            value = builder.trunc(builder.lshr(bits, _constant(16)), _of(_I16))
+            value = builder.trunc(builder.lshr(bits, _constant(16)), vector_of(_I16))
         address = builder.bitcast(
-            _address(context, builder, array, *args[:2]), value.type.as_pointer()
+            address_of(context, builder, array, *args[:2]), value.type.as_pointer()
         )
         with builder.if_else(builder.icmp_signed(">=", args[2], args[2].type(LANES))) as branches:
             with branches[0]:
@@ -122,7 +128,7 @@ def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
             with branches[1]:
                 operands = value, address, _I32(1), _lanes_below(context, builder, args[2])
                 name = "llvm.masked.store.{}.p0"
-                _call(builder, name, value.type.element, ir.VoidType(), *operands)
+                call(builder, name, value.type.element, ir.VoidType(), *operands)
 
     return types.void(array, types.intp, types.intp, _loaded(array)), build
 
@@ -132,11 +138,72 @@ def store_selected(_: Any, array: Any, offset: Any, mask: Any, vector: Any) -> A
     """Write the lanes that `mask` selects, one after another."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        operands = args[3], _address(context, builder, array, *args[:2]), args[2]
+        operands = args[3], address_of(context, builder, array, *args[:2]), args[2]
         name = "llvm.masked.compressstore.{}"
-        _call(builder, name, args[3].type.element, ir.VoidType(), *operands)
+        call(builder, name, args[3].type.element, ir.VoidType(), *operands)
 
     return types.void(array, types.intp, _MASK, Vector(array.dtype)), build
+
+
+@intrinsic
+def lookup(_: Any, array: Any, offsets: Any) -> Any:
+    """The element at each lane's own offset."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        result = vector_of(context.get_data_type(array.dtype))(None)
+        for lane in map(_I32, range(LANES)):
+            offset = builder.extract_element(args[1], lane)
+            value = builder.load(address_of(context, builder, array, args[0], offset))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return Vector(array.dtype)(array, offsets), build
+
+
+@intrinsic
+def transposed(_: Any, rows: Any) -> Any:
+    """A tuple of 16 vectors, with rows and lanes exchanged: four rounds of perfect shuffles."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vectors, half = cgutils.unpack_tuple(builder, args[0]), LANES // 2
+        zipped = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
+        masks = [vector_of(_I32)([lane + start for lane in zipped]) for start in (0, half)]
+        for _round in range(4):
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
+        return context.make_tuple(builder, rows, vectors)
+
+    return rows(rows), build
+
+
+@intrinsic
+def load_rows(_: Any, array: Any, offset: Any, step: Any, rows: Any, count: Any) -> Any:
+    """A tuple of 16 vectors, `step` apart, of `count` elements. Those past `rows` are zero."""
+    result = types.UniTuple(Vector(array.dtype), LANES)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        element, number, vectors = context.get_data_type(array.dtype), args[1].type, []
+        for row in map(number, range(LANES)):
+            at = builder.add(args[1], builder.mul(row, args[2]))
+            address = address_of(context, builder, array, args[0], at)
+            lanes = builder.select(builder.icmp_signed("<", row, args[3]), args[4], number(0))
+            vectors.append(_masked_load(context, builder, element, address, lanes))
+        return context.make_tuple(builder, result, vectors)
+
+    return result(array, *[types.intp] * 4), build
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        element = args[0].type.element
+        result = call(builder, "llvm.vector.reduce.fadd.{}", element, element, element(0), args[0])
+        result.fastmath.add("reassoc")
+        return result
+
+    return vector.dtype(vector), build
 
 
 @intrinsic
@@ -144,7 +211,7 @@ def full(_: Any, array: Any, value: Any) -> Any:
     """`value` in every lane, in the type that `array` loads as."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _broadcast(context, builder, args[1], value, signature.return_type)
+        return broadcast(context, builder, args[1], value, signature.return_type)
 
     return _loaded(array)(array, value), build
 
@@ -152,7 +219,7 @@ def full(_: Any, array: Any, value: Any) -> Any:
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """0 to 15, as int32."""
-    return Vector(types.int32)(), lambda *_: ir.Constant(_of(_I32), list(range(LANES)))
+    return Vector(types.int32)(), lambda *_: ir.Constant(vector_of(_I32), list(range(LANES)))
 
 
 @intrinsic
@@ -160,9 +227,9 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     vector = _first_vector(chosen, otherwise)
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        left = _broadcast(context, builder, args[1], chosen, vector)
+        left = broadcast(context, builder, args[1], chosen, vector)
         return builder.select(
-            args[0], left, _broadcast(context, builder, args[2], otherwise, vector)
+            args[0], left, broadcast(context, builder, args[2], otherwise, vector)
         )
 
     return vector(mask, chosen, otherwise), build
@@ -182,7 +249,10 @@ def _unary(name: str, *, reduces: bool = False) -> Any:
     def function(_: Any, vector: Any) -> Any:
         def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
             element = args[0].type.element
-            return _call(builder, name, element, element if reduces else args[0].type, args[0])
+            result = call(builder, name, element, element if reduces else args[0].type, args[0])
+            if reduces and isinstance(vector.dtype, types.Float):
+                result.fastmath.add("nnan")  # Callers give it no NaN, and it is far quicker so.
+            return result
 
         return (vector.dtype if reduces else vector)(vector), build
 
@@ -202,8 +272,8 @@ def _binary(emit: Callable[..., Any], *, compares: bool = False) -> Any:
         vector = _first_vector(left, right)
 
         def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            a = _broadcast(context, builder, args[0], left, vector)
-            b = _broadcast(context, builder, args[1], right, vector)
+            a = broadcast(context, builder, args[0], left, vector)
+            b = broadcast(context, builder, args[1], right, vector)
             return emit(builder, isinstance(vector.dtype, types.Float), a, b)
 
         return (_MASK if compares else vector)(left, right), build
@@ -254,3 +324,8 @@ _overload(_comparison("<="), operator.le)
 _overload(_comparison(">"), operator.gt)
 _overload(_comparison("=="), operator.eq)
 _overload(_comparison("!="), operator.ne)
+
+
+@inlined
+def add_to(array: Array, offset: int, count: int, vector: Any) -> None:
+    store(array, offset, count, load(array, offset, count) + vector)

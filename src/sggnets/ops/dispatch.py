@@ -1,0 +1,100 @@
+"""Which form of an operator runs: the Numba kernel, the Triton kernel, or the twin."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The Triton kernels hold a list of neighbours, or a sampled cloud, in registers.
+TRITON_NEIGHBOURS, TRITON_POINTS = 128, 16384
+# For the whole process, as PyTorch's own switches are: a backward pass may run on another thread.
+_backend = "default"
+
+
+@contextmanager
+def _using(backend: str) -> Iterator[None]:
+    global _backend
+    before, _backend = _backend, backend
+    try:
+        yield
+    finally:
+        _backend = before
+
+
+def use_twins() -> AbstractContextManager[None]:
+    """Inside this block, operators run their plain PyTorch twins on the CPU too."""
+    return _using("twin")
+
+
+def use_triton() -> AbstractContextManager[None]:
+    """Inside this block, operators on CUDA run their Triton kernels, which no GPU has tested."""
+    return _using("triton")
+
+
+def triton_kernels() -> Any:
+    try:
+        return importlib.import_module(".triton", __package__)
+    except ModuleNotFoundError as error:
+        raise InputError(f"use_triton needs Triton: {error}") from None
+
+
+def _is_eager() -> bool:
+    return not torch.compiler.is_compiling() and not torch._C._get_tracing_state()
+
+
+def has_kernel(tensor: Tensor) -> bool:
+    return (
+        _is_eager()
+        and tensor.is_cpu
+        and tensor.dtype in (torch.float32, torch.float64, torch.bfloat16)
+        and _backend != "twin"
+    )
+
+
+def has_triton(tensor: Tensor) -> bool:
+    return (
+        _is_eager()
+        and _backend == "triton"
+        and tensor.dtype != torch.float64
+        and (tensor.is_cuda or triton_kernels().INTERPRETED)
+    )
+
+
+def new_indices(like: Tensor, *shape: int) -> Tensor:
+    return like.new_empty(shape, dtype=torch.int64)
+
+
+def operator(
+    name: str, empty_result: Callable[..., Any], *, synchronises: bool = False
+) -> Callable[[Function], Function]:
+    """Make a function one node of a compiled graph. Export traces it, and so gets its twin.
+
+    Args:
+        empty_result: Gives the result's shape and type, from the same arguments.
+        synchronises: It reads values on the host, so a CUDA graph must leave it out.
+    """
+
+    def register(function: Function) -> Function:
+        tags = (torch.Tag.cudagraph_unsafe,) * synchronises
+        schema = torch.library.infer_schema(function, mutates_args=())
+        torch.library.define(f"sggnets::{name}", schema, tags=tags)
+        torch.library.impl(f"sggnets::{name}", "CompositeExplicitAutograd", function)
+        torch.library.register_fake(f"sggnets::{name}", empty_result)
+        node = getattr(torch.ops.sggnets, name).default
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            compiling = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+            return (node if compiling else function)(*arguments)
+
+        return cast(Function, call)
+
+    return register

@@ -1,0 +1,263 @@
+"""Layers on the edges to each centre's neighbours, pooled to the centre."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from ._common import full_precision
+from .dispatch import has_kernel
+from .gather import check_indices, gather
+from .kernels import edge_chain as kernels
+from .kernels.launch import launch
+from .linear import linear
+from .norm_pool import norm_pool, running_statistics, track_statistics
+
+Pooling = Literal["max", "sum"]
+
+
+class EdgeLayer(NamedTuple):
+    """A linear map and a batch norm; `pooling` says how its output joins the result, if it does."""
+
+    weight: Tensor
+    bias: Tensor | None
+    norm: nn.BatchNorm1d
+    pooling: Pooling | None = None
+
+
+class PointTerms(NamedTuple):
+    """The share of a layer's linear map that was done on points, before the gather."""
+
+    layer: int
+    neighbours: Tensor  # [B, M, K]
+    others: Tensor  # [B, N, C]: for each edge that ends at a point
+    own: Tensor | None = None  # [B, M, C]: for each edge of a centre
+
+
+def edge_chain(
+    edges: Tensor,
+    layers: Sequence[EdgeLayer],
+    slope: float = 0.0,
+    terms: PointTerms | None = None,
+    counts: Tensor | None = None,
+) -> Tensor:
+    r"""Take each edge through the layers, and concatenate the outputs of those that pool.
+
+    .. math:: e_{ij} \leftarrow \mathrm{LeakyReLU}(\mathrm{BN}(W e_{ij} + b \,[+\, u_j + v_i])),
+        \quad y_i = \max_j e_{ij}
+
+    The kernels work on tiles that stay in the cache. Inference builds no edge tensor, and training
+    keeps one for each layer but the last.
+
+    Args:
+        edges: Their first features, of which there may be none.
+        layers: The last must pool. Their norms are updated as if they had been called.
+        slope: Of the activation below zero, from 0 to 1.
+        terms: u and v.
+        counts: A centre's edges after this many are copies of its first, and need no work.
+
+    Shapes:
+        edges `[B, M, K, E]`, counts `[B, M]` -> `[B, M, the pooled layers' channels]`
+    """
+    dtype = layers[0].weight.dtype
+    if (
+        not has_kernel(edges)
+        or dtype not in (torch.float32, torch.float64)
+        or any(layer.pooling == "sum" for layer in layers)
+    ):
+        return edge_chain_twin(edges.to(dtype), layers, slope, terms)
+    batch, size, k, _ = edges.shape
+    rows = edges.to(dtype).flatten(0, 1)
+    if counts is None or rows.requires_grad:  # The copies need their own gradients.
+        counts = torch.full((batch * size,), k)
+    else:
+        counts = counts.flatten().clamp(1, k)
+    joined = _Joined.of(terms, edges, layers)
+    plain = not torch.is_grad_enabled() and not any(layer.norm.training for layer in layers)
+    with full_precision(edges):
+        out = (_evaluate if plain else _train)(rows, layers, float(slope), joined, counts, batch)
+    if dtype == torch.float32 and torch.is_autocast_enabled("cpu"):
+        out = out.to(torch.get_autocast_dtype("cpu"))
+    return out.view(batch, size, -1)
+
+
+def edge_chain_twin(
+    edges: Tensor, layers: Sequence[EdgeLayer], slope: float, terms: PointTerms | None
+) -> Tensor:
+    outputs = []
+    for number, (weight, bias, norm, pooling) in enumerate(layers):
+        added = None
+        if terms is not None and number == terms.layer:
+            added = gather(terms.others, terms.neighbours)
+            added = added if terms.own is None else added + terms.own[:, :, None]
+        if added is not None and weight.shape[1] == 0:
+            mapped = added if bias is None else added + bias
+        else:
+            mapped = linear(edges, weight, bias, onto=added)
+        edges, largest = norm_pool(mapped, norm, slope, pool=pooling == "max")
+        if pooling:
+            outputs.append(largest if pooling == "max" else edges.sum(2))
+    return torch.cat(outputs, dim=2)
+
+
+class _Joined(NamedTuple):
+    """`PointTerms` as the kernels take them."""
+
+    layer: int
+    others: Tensor
+    neighbours: Tensor
+    own: Tensor
+
+    @staticmethod
+    def of(terms: PointTerms | None, edges: Tensor, layers: Sequence[EdgeLayer]) -> "_Joined":
+        """The kernels trust their indices and shapes, so these are checked here."""
+        widths = [edges.shape[3], *(len(layer.weight) for layer in layers)]
+        fits = all(each.weight.shape[1] == a for each, a in zip(layers, widths, strict=False))
+        if terms is not None:
+            batch, size, _, _ = edges.shape
+            check_indices(terms.neighbours, terms.others.shape[1])
+            width = widths[terms.layer + 1]
+            fits &= terms.neighbours.shape == edges.shape[:3]
+            fits &= terms.others.shape[::2] == (batch, width)
+            fits &= terms.own is None or terms.own.shape == (batch, size, width)
+        if not fits or not layers[-1].pooling:
+            raise ValueError(f"these layers and terms do not fit edges of {list(edges.shape)}")
+        like = layers[0].weight
+        if terms is None:
+            return _Joined.none(like)
+        own = like.new_empty(0, 0) if terms.own is None else terms.own.flatten(0, 1).to(like.dtype)
+        return _Joined(
+            terms.layer, terms.others.to(like.dtype), terms.neighbours.flatten(0, 1), own
+        )
+
+    @staticmethod
+    def none(like: Tensor) -> "_Joined":
+        indices = torch.empty(0, 0, dtype=torch.int64)
+        return _Joined(-1, like.new_empty(0, 0, 0), indices, like.new_empty(0, 0))
+
+
+def _evaluate(
+    rows: Tensor, layers: Sequence[EdgeLayer], slope: float, joined: _Joined, counts: Tensor, _: int
+) -> Tensor:
+    layout, parameters = [], []
+    for weight, bias, norm, pooling in layers:
+        layout.append((weight.shape[1], len(weight), bias is not None, pooling is not None))
+        parameters += [weight.flatten(), norm.weight, norm.bias, *running_statistics(norm)]
+        parameters += [] if bias is None else [bias]
+    out = rows.new_empty(len(rows), sum(width * pooled for _, width, _, pooled in layout))
+    packed = np.array(layout), np.array([layer.norm.eps for layer in layers]), torch.cat(parameters)
+    arguments = rows, counts, *joined[1:], joined.layer, *packed, slope, out
+    work = rows.shape[1] * sum((depth + 8) * width for depth, width, _, _ in layout) // 4
+    launch(kernels.evaluate, *arguments, items=len(rows), work=work)
+    return out
+
+
+def _train(
+    x: Tensor,
+    layers: Sequence[EdgeLayer],
+    slope: float,
+    joined: _Joined,
+    counts: Tensor,
+    batch: int,
+) -> Tensor:
+    """Each layer hands on its edges before the norm, and the norm as a scale and a shift."""
+    # Threads get equal numbers of shares, and no share has centres of two clouds.
+    threads, count = torch.get_num_threads(), x.shape[0] * x.shape[1]
+    pieces = batch * threads // math.gcd(batch, threads)
+    shares = np.arange(pieces + 1) * len(x) // pieces
+    affine, outputs = x.new_empty(0, 0), []
+    for number, (weight, bias, norm, pooling) in enumerate(layers):
+        terms = joined if number == joined.layer else _Joined.none(x)
+        # Norm and activation are monotone, so the winner is known before the statistics are.
+        signs = torch.where(norm.weight < 0, -1.0, 1.0).to(x.dtype)
+        keep = number < len(layers) - 1 or terms is joined
+        x, sums, extremes = _Layer.apply(
+            x, affine, weight, *terms[1:], counts, signs, shares, slope, keep, bool(pooling)
+        )
+        offset = 0 if bias is None else bias
+        if norm.training and count > 1:
+            mean, squares = sums / count
+            mean, variance = mean + offset, (squares - mean * mean).clamp_min(0)
+            track_statistics(norm, mean, variance, count)
+        else:
+            mean, variance = running_statistics(norm)
+        scale = norm.weight * (variance + norm.eps).rsqrt()
+        affine = torch.stack([scale, norm.bias + (offset - mean) * scale]).to(x.dtype)
+        if pooling:
+            outputs.append(F.leaky_relu(affine[1].addcmul(extremes, affine[0]), slope))
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)
+
+
+class _Layer(torch.autograd.Function):
+    """Activation, then linear map: gives z, the sums of z and of its square, and its extremes."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        affine: Tensor,
+        weight: Tensor,
+        others: Tensor,
+        neighbours: Tensor,
+        own: Tensor,
+        counts: Tensor,
+        signs: Tensor,
+        shares: Any,
+        slope: float,
+        keep: bool,
+        pool: bool,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        (count, k, depth), width, pieces = x.shape, len(weight), len(shares) - 1
+        z, extremes = x.new_empty(count * keep, k, width), x.new_empty(count * pool, width)
+        sums = torch.zeros(pieces, 2, width, dtype=torch.float64)
+        winners = torch.empty(extremes.shape, dtype=torch.int32)
+        inputs = x, counts, others, neighbours, own, affine, slope, weight, signs, shares
+        ctx.size = {"items": pieces, "work": count * k * (depth + 8) * width // (4 * pieces)}
+        launch(kernels.forward, *inputs, z, sums, extremes, winners, **ctx.size)
+        ctx.save_for_backward(x, counts, neighbours, affine, weight, z, winners)
+        ctx.slope, ctx.shares, ctx.shapes = slope, shares, (others.shape, own.shape)
+        ctx.set_materialize_grads(False)
+        return z, sums.sum(0), extremes
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        r"""Through the sums, z = W a gets the gradient c + D z, for a vector c and a diagonal D.
+
+        Where z was not kept, that gives a the gradient W'c + (W'DW) a, and W the gradient
+        c (sum of a)' + DW (sum of a a'): products of the input's width alone.
+        """
+        x, counts, neighbours, affine, weight, z, winners = ctx.saved_tensors
+        grad_z, grad_sums, grad_extremes = grads
+        (width, depth), pieces = weight.shape, len(ctx.shares) - 1
+        drift = x.new_zeros(2, width) if grad_sums is None else grad_sums.to(x.dtype, copy=True)
+        drift[1] *= 2
+        grad_z = z[:0] if grad_z is None else grad_z
+        if grad_extremes is None:
+            grad_extremes = x.new_zeros(winners.shape)
+        pulled = drift[1, :, None] * weight
+        right = weight if len(z) else torch.cat([pulled.T @ weight, drift[:1] @ weight, weight])
+
+        (clouds, *each_cloud), own = ctx.shapes
+        grad_x = x.new_empty(x.shape) if ctx.needs_input_grad[0] or len(affine) else x[:0]
+        grad_affine = x.new_zeros(pieces, *affine.shape)
+        products, grad_own = x.new_empty(pieces, *right.shape), x.new_zeros(own)
+        grad_others = x.new_zeros(pieces, *each_cloud)
+        inputs = x, counts, neighbours, affine, ctx.slope, right, z, grad_z, drift, grad_extremes
+        outputs = grad_x, grad_affine, products, grad_others, grad_own
+        launch(kernels.backward, *inputs, winners, ctx.shares, *outputs, **ctx.size)
+        grad_weight = products.sum(0)
+        if not len(z):
+            gram, total, sparse = grad_weight.split([depth, 1, width])
+            grad_weight = pulled @ gram + drift[0, :, None] * total + sparse
+        if clouds and pieces > clouds:
+            grad_others = grad_others.unflatten(0, (clouds, -1)).sum(1)
+        found = grad_x, grad_affine.sum(0), grad_weight, grad_others, None, grad_own, *[None] * 6
+        return tuple(
+            g if need else None for g, need in zip(found, ctx.needs_input_grad, strict=True)
+        )
