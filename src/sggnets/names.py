@@ -17,6 +17,7 @@ Unit = Literal["mm", "cm", "m", "in", "ft"]
 TASKS: tuple[Task, ...] = get_args(Task)
 AXES: tuple[Axis, ...] = get_args(Axis)
 ROTATIONS: tuple[Rotation, ...] = get_args(Rotation)
+PROTOCOL_NAMES = {"none": "none", "z": "z", "so3": "SO3"}
 SCORE_NAMES = {
     "accuracy": "overall accuracy",
     "mean_class_accuracy": "mean class accuracy",

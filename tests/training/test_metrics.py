@@ -55,9 +55,8 @@ def test_the_loss_smooths_as_the_references_do_and_survives_no_labels():
 
 
 def test_recipes_are_valid_and_follow_pytorchs_schedules():
-    assert all(
-        make_config(recipe).model == name.split("-")[0] for name, recipe in read_recipes().items()
-    )
+    for name, recipe in read_recipes().items():
+        assert make_config(recipe).model == ("sggnet" if name == "short" else name.split("-")[0])
     schedulers = torch.optim.lr_scheduler
     for name, create in {
         "dgcnn-classification": lambda optimiser: schedulers.CosineAnnealingLR(

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 
+TRAINING_BLOCK, PREDICTION_BLOCK = 2**30, 2**25
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that help comes at once."""
 
-import os
 import sys
 from dataclasses import fields
 from json import loads
@@ -14,7 +13,8 @@ from ..errors import InputError, reading
 from ..names import SCORE_NAMES, Axis, Unit
 from ..training.config import TrainConfig, option_types
 from . import report
-from .allocator import reuse_freed_memory
+from .allocator import PREDICTION_BLOCK, TRAINING_BLOCK, reuse_freed_memory
+from .reproduce import reproduce
 
 app = App(
     name="sgg",
@@ -26,7 +26,6 @@ _GROUPS = {
     name: Group.create_ordered(name)
     for name in ("Parameters", "Model", "Data", "Augmentation", "Optimisation")
 }
-_TRAINING_BLOCK, _PREDICTION_BLOCK = 2**30, 2**25
 
 
 def _train_option(name: str, kind: Any, default: Any, group: str, help: str) -> Any:
@@ -58,10 +57,6 @@ def _note(text: str) -> None:
     print(report.printable(text), file=sys.stderr)
 
 
-def _is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
-
-
 @app.command(sort_key=1)
 def demo(
     *, out: Path = Path("sgg-demo.png"), model: str = "sggnet", overwrite: bool = False
@@ -76,7 +71,7 @@ def demo(
     from ..experiments.demo import run_demo
     from ..io.files import claim, unused_name
 
-    reuse_freed_memory(_TRAINING_BLOCK)
+    reuse_freed_memory(TRAINING_BLOCK)
     picture = claim(out if overwrite else unused_name(out), overwrite)
     report.print_scores(run_demo(picture, model), per_class=False)
     print(f"Picture: {picture}")
@@ -106,7 +101,7 @@ def train(
     """
     from ..training import loop
 
-    reuse_freed_memory(_TRAINING_BLOCK)
+    reuse_freed_memory(TRAINING_BLOCK)
     given: dict[str, Any] = dict(options)
     if "model_options" in given:
         with reading("--model-options"):
@@ -124,7 +119,7 @@ def train(
     except KeyboardInterrupt:
         _note("Stopped. Add --resume to go on.")
         raise
-    if _is_first_process():
+    if report.is_first_process():
         epoch = f"epoch {best['epoch']}" if "epoch" in best else "six folds"
         score = (
             f" (validation {SCORE_NAMES[best['metric']]} {best['validation']:.1%})"
@@ -159,20 +154,20 @@ def evaluate(
     """
     from ..training import evaluation
 
-    reuse_freed_memory(_TRAINING_BLOCK)
+    reuse_freed_memory(TRAINING_BLOCK)
     result = evaluation.evaluate(
         run, data, up=up, units=units, seed=seed, accept_terms=accept_terms
     )
     if result["split"] == "held-out":
         _note("Left out: the run's training clouds, but not those that picked its epoch.")
-    if _is_first_process():
+    if report.is_first_process():
         (report.print_json if json else report.print_scores)(result)
 
 
 def _open(model: str, up: Axis | None) -> Any:
     from ..inference.predictor import load
 
-    reuse_freed_memory(_PREDICTION_BLOCK)
+    reuse_freed_memory(PREDICTION_BLOCK)
     predictor = load(model)
     if predictor.assumed_up and up is None:
         _note(f"This model assumes that {predictor.assumed_up} is up; if it is not, add --up.")
@@ -324,3 +319,6 @@ def export(run: str, file: Path, /, *, overwrite: bool = False) -> None:
 
     export_run(run, file, overwrite=overwrite)
     print(f"Wrote {file}")
+
+
+app.command(reproduce, sort_key=8)

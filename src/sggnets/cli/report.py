@@ -2,12 +2,13 @@
 
 import csv
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..names import ROTATIONS, SCORE_NAMES
+from ..names import PROTOCOL_NAMES, ROTATIONS, SCORE_NAMES
 
 _HEADLINES = {
     "classification": ("accuracy", "mean_class_accuracy"),
@@ -19,6 +20,10 @@ _DETAILS = {
     "per_class_iou": "IoU by class",
     "per_category_iou": "mIoU by category",
 }
+
+
+def is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
 
 
 def printable(text: object) -> str:
@@ -62,7 +67,7 @@ def print_csv(rows: Iterable[Sequence[Any]]) -> None:
 
 def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
     protocols = {name: result[name] for name in ROTATIONS if name in result}
-    label = {"none": "none", "z": "z", "so3": "SO3"}
+    label = PROTOCOL_NAMES
 
     def percent(score: float | None) -> str:
         return "absent" if score is None else f"{100 * score:.1f}"

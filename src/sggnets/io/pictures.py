@@ -75,13 +75,13 @@ def label_colour(label: int) -> str:
     return _COLOURS[label % len(_COLOURS)]
 
 
-def _figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> "Figure":
     from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
 
     return Figure((width, height), dpi=110, layout="constrained")
 
 
-def _save(figure: "Figure", path: Path) -> None:
+def save_figure(figure: "Figure", path: Path) -> None:
     from matplotlib.text import Text
 
     for text in figure.findobj(Text):  # A dollar sign in a name is no formula.
@@ -97,7 +97,7 @@ def draw_clouds(path: Path, views: Sequence[View], title: str = "", columns: int
 
     columns = min(columns, len(views))
     rows, side = math.ceil(len(views) / columns), 6.5 if len(views) == 1 else 2.6
-    figure = _figure(side * columns + 1.5 * (len(views) == 1), side * rows + 0.3)
+    figure = new_figure(side * columns + 1.5 * (len(views) == 1), side * rows + 0.3)
     figure.suptitle(title)
     turn, tilt = math.radians(35), math.radians(25)
     right = np.array([math.cos(turn), math.sin(turn), 0])
@@ -123,11 +123,11 @@ def draw_clouds(path: Path, views: Sequence[View], title: str = "", columns: int
         figure.legend(
             marks, [name for name, _ in entries], loc="outside right center", frameon=False
         )
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def draw_curves(path: Path, history: list[dict[str, Any]]) -> None:
-    figure = _figure(9, 3.5)
+    figure = new_figure(9, 3.5)
     left, right = (
         figure.add_subplot(1, 2, 1, title="Training loss"),
         figure.add_subplot(1, 2, 2, title="Score (%)"),
@@ -144,14 +144,14 @@ def draw_curves(path: Path, history: list[dict[str, Any]]) -> None:
         axes.set_xlabel("Epoch")
         axes.locator_params("x", integer=True)
         axes.grid(alpha=0.3)
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def draw_confusion(path: Path, confusion: list[list[int]], names: Sequence[str]) -> None:
     counts = np.array(confusion)
     shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
     side = float(np.clip(2.5 + 0.22 * len(names), 5, 16))
-    figure = _figure(side + 1, side)
+    figure = new_figure(side + 1, side)
     axes = figure.add_subplot(title="Validation split", xlabel="Predicted", ylabel="True")
     figure.colorbar(
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the true class", shrink=0.7
@@ -162,4 +162,4 @@ def draw_confusion(path: Path, confusion: list[list[int]], names: Sequence[str])
     for row, column in np.argwhere(shares >= 0.5) if len(names) <= 15 else []:
         colour = "white" if shares[row, column] > 50 else "black"
         axes.text(column, row, f"{shares[row, column]:.0f}", color=colour, ha="center", va="center")
-    _save(figure, path)
+    save_figure(figure, path)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from ..data import augment
+from ..data.corruptions import corrupt
 from ..data.dataset import Batch, collate
 from ..data.rotations import random_rotations
 from ..data.scenes import random_tile
@@ -38,7 +39,7 @@ def augmented(plan: Plan, batch: Batch) -> Batch:
     batch = augment.warp(batch, config.warp, up, normals)
     batch = augment.deform(batch, config.stretch or 0, bool(config.mirror), up, normals)
     batch = prepare.rotate(batch, random_rotations(len(batch.points), config.rotation, prepare.up))
-    batch = augment.shuffle(prepare(augment.thin(batch, config.thin)))
+    batch = augment.shuffle(prepare(corrupt(augment.thin(batch, config.thin), config.corrupt)))
     if batch.category is not None:
         hidden = (
             torch.rand(len(batch.category), device=batch.category.device) < config.hide_category

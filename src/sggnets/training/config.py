@@ -78,6 +78,9 @@ class TrainConfig:
     thin: float = _augment(
         0.6, "Drop up to this share of the points, evenly or in patches.", 0, 0.95
     )
+    corrupt: float = _augment(
+        0.0, "The share of clouds that get noise, outliers or a one-sided view.", 0, 1
+    )
     scale: float = _augment(0.0, "Scale the normalised cloud by up to 1 + this.", 0, 4)
     shift: float = _augment(0.0, "Move the normalised cloud by up to this along each axis.", 0)
     hide_category: float = _augment(
@@ -110,6 +113,9 @@ class TrainConfig:
         "Weigh a class by its frequency to minus this: 0.5; 0.25 for points; 0 on benchmarks.",
         0,
         1,
+    )
+    repeat_rare: float = _optimise(
+        0.0, "In parts, see a cloud (the commonest category's size / its own)^this times.", 0, 1
     )
     precision: Literal["auto", "float32", "bfloat16"] = _optimise(
         "auto", "auto takes bfloat16 where the hardware has it."

@@ -31,6 +31,7 @@ def evaluate(
     rotations: Sequence[Rotation] = ROTATIONS,
     up: Axis | None = None,
     units: Unit | None = None,
+    points: int | None = None,
     seed: int = 0,
     accept_terms: bool = False,
 ) -> dict[str, Any]:
@@ -42,6 +43,7 @@ def evaluate(
         rotations: The protocols to test under: "none", "z" (about the up axis) and "so3".
         up: The data's up axis, if it is neither a benchmark's own nor the run's.
         units: The data's units, if the model keeps scale and was trained in others.
+        points: How many the network reads, if not as many as in training.
         seed: Of the rotations. The same seed gives the same answer.
         accept_terms: Download a benchmark whose terms you have accepted.
 
@@ -59,6 +61,9 @@ def evaluate(
     for fold in folds:
         config, model = read_run(fold)
         model.to(accelerator.device)
+        if points is not None:
+            make_config({"points": points})  # Checks the range.
+            config = replace(config, preprocessing=replace(config.preprocessing, points=points))
         prepare, options = config.preprocessing, make_config(config.training)
         request = replace(request_for(options), splits=("test",), up=up or options.up)
         dataset = data if isinstance(data, Dataset) else load_dataset(data, request, accept_terms)

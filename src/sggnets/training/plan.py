@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     run: RunConfig
     train: Split
     validation: Split
-    items: Array  # The training clouds' rows in an epoch; a scene's, once for each of its tiles.
+    items: Array  # The training clouds' rows in an epoch: scenes and rare kinds come repeatedly.
     class_weights: Array
     metric: str  # What picks the epoch.
 
@@ -55,6 +55,10 @@ def make_plan(dataset: Dataset, config: TrainConfig) -> Plan:
         items = items.repeat(
             [occupied_cells(s.points, tile, preprocessing.columns) for s in train.samples]
         )
+    if dataset.parts:
+        categories = np.array([sample.category for sample in train.samples])
+        sizes = np.bincount(categories)[categories]
+        items = items.repeat(((sizes.max() / sizes) ** config.repeat_rare).round().astype(int))
     if config.epochs is None:
         needed = _FEWEST_STEPS // max(1, round(len(items) / config.batch_size))
         config = replace(config, epochs=min(max(_EPOCHS, needed), _MOST_EPOCHS))

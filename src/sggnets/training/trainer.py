@@ -39,7 +39,7 @@ class Trainer:
     def __init__(self, plan: Plan, model: PointNetwork, log: Log, accelerator: Accelerator) -> None:
         self.plan, self.config, self.log, self.accelerator = plan, plan.config, log, accelerator
         device, precision = accelerator.device, plan.config.precision
-        self.bfloat16 = precision == "bfloat16" or (precision == "auto" and _has_bfloat16(device))
+        self.bfloat16 = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
         self.model = model.to(device)
         dtype = torch.bfloat16 if self.bfloat16 else torch.float32
         self.optimisers = create_optimisers(model, self.config, dtype)
@@ -147,7 +147,7 @@ class Trainer:
         return is_best
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16; emulating it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

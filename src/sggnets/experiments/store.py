@@ -1,0 +1,100 @@
+"""The runs behind the experiments. A run is named by its options, so that tables share it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..data.cache import digest
+from ..data.corruptions import add_noise
+from ..data.dataset import Dataset, Sample, Split, collate
+from ..data.layouts import load_dataset
+from ..data.preprocess import even_sample, take
+from ..io.files import write_atomically
+from ..io.runs import WEIGHTS
+from ..training.checkpoint import CHECKPOINT
+from ..training.config import make_config
+from ..training.evaluation import evaluate
+from ..training.log import read_history
+from ..training.loop import train
+from ..training.plan import request_for
+from .catalogue import BENCHMARKS, Cell
+
+_METRICS = {
+    "classification": "accuracy",
+    "part-segmentation": "class_miou",
+    "scene-segmentation": "miou",
+}
+
+
+@dataclass(frozen=True)
+class Store:
+    """`places` has the folders of benchmarks that are on disk; `changes` override the recipes."""
+
+    folder: Path
+    places: Mapping[str, str | PathLike[str]] = field(default_factory=dict)
+    changes: dict[str, Any] = field(default_factory=dict)
+    accept_terms: bool = False
+
+    def options(self, cell: Cell, seed: int) -> dict[str, Any]:
+        options = cell.training_options()
+        merged = options["model_options"] | (self.changes.get("model_options") or {})
+        return options | self.changes | {"model_options": merged, "seed": seed}
+
+    def _place(self, cell: Cell) -> str:
+        return (
+            str(Path(self.places[cell.data]).resolve()) if cell.data in self.places else cell.data
+        )
+
+    def run_folder(self, cell: Cell, seed: int) -> Path:
+        key = digest(self._place(cell), json.dumps(self.options(cell, seed), sort_keys=True))[:8]
+        return self.folder / f"{cell.data}-{cell.model}-{cell.rotation}-seed{seed}-{key}"
+
+    def epochs_left(self, cell: Cell, seed: int) -> int:
+        run = self.run_folder(cell, seed)
+        done = len(read_history(run)) if (run / WEIGHTS).exists() else 0
+        return max(self.options(cell, seed)["epochs"] - done, (run / CHECKPOINT).exists())
+
+    def trained(self, cell: Cell, seed: int) -> Path:
+        run, options = self.run_folder(cell, seed), self.options(cell, seed)
+        train(self._place(cell), run, resume=True, accept_terms=self.accept_terms, **options)
+        return run
+
+    def test_set(self, cell: Cell) -> Dataset:
+        request = replace(request_for(make_config(self.options(cell, 0))), splits=("test",))
+        return load_dataset(self._place(cell), request, self.accept_terms)
+
+    def score(self, cell: Cell, seed: int) -> float | None:
+        """In percent; None if the run reads fewer points than are kept, or no shape counts."""
+        size = self.options(cell, seed)["points"]
+        if (keep := cell.keep or size) > size:
+            return None
+        run = self.trained(cell, seed)
+        saved = run / f"test-{cell.test}-{keep}-{cell.noise:g}.json"
+        if not saved.exists():
+            dataset = self.test_set(cell)
+            if keep < size or cell.noise:
+                dataset = _degraded(dataset, size, keep, cell.noise)
+            scores = evaluate(run, dataset, rotations=[cell.test], points=keep)[cell.test]
+            write_atomically(saved, json.dumps(scores).encode())
+        scores, metric = json.loads(saved.read_bytes()), _METRICS[BENCHMARKS[cell.data].task]
+        score = scores["per_category_iou"][cell.category] if cell.category else scores[metric]
+        return None if score is None else 100 * score
+
+
+def _degraded(dataset: Dataset, size: int, keep: int, noise: float) -> Dataset:
+    """A random `keep` of the `size` points that the network would read, with noise."""
+
+    def degrade(sample: Sample) -> Sample:
+        batch = collate([sample])
+        rows = even_sample(batch.points, size)[:, torch.randperm(size)[:keep]]
+        return sample._replace(points=add_noise(take(batch, rows), noise).points[0].numpy())
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        split = Split([degrade(sample) for sample in dataset.splits["test"].samples])
+    return replace(dataset, splits={"test": split})
