@@ -34,6 +34,7 @@ def group(x, indices):
     return x.mT[clouds, indices].movedim(-1, 1)
 
 
+@torch.compiler.disable  # It would be unrolled into hundreds of steps.
 def farthest(points, count):
     gaps = torch.full_like(points[:, 0], torch.inf)
     chosen = [torch.zeros(len(points), dtype=torch.long, device=points.device)]

@@ -1,5 +1,7 @@
 """Our operators against their peers, on one cloud. Every time includes building any index."""
 
+from functools import partial
+
 import faiss
 import numpy as np
 import pynanoflann
@@ -42,8 +44,8 @@ def knn(options):
         peers = [_nanoflann, _scipy, _faiss][: 3 if size <= _MOST_FOR_FAISS else 2]
         same = np.sort(ops.knn(points, K)[0]) == np.sort(_scipy(points[0].numpy()))
         assert same.mean() > 0.999  # SciPy rounds in float64, and so breaks near ties its own way.
-        steps = [lambda p=points, peer=peer: peer(p[0].numpy()) for peer in peers]
-        times = best_times([lambda p=points: ops.knn(p, K), *steps], options.rounds)
+        steps = [partial(peer, points[0].numpy()) for peer in peers]
+        times = best_times([partial(ops.knn, points, K), *steps], options.rounds)
         row(f"{size:,}", *_cells(*times), *["not run"] * (3 - len(peers)))
 
 
@@ -52,11 +54,12 @@ def sampling(options):
     for size in SIZES:
         points = surface(1, size)
         for count in sorted({512, size // 2 if size < 10**5 else size // 10}):
-            steps = [
-                lambda p=points, n=count: ops.farthest_points(p, n),
-                lambda p=points, n=count: torch_quickfps.sample(p, n, start_idx=0),
-            ]
-            row(f"{size:,}", f"{count:,}", *_cells(*best_times(steps, options.rounds)))
+            # Its tree's height is the user's to choose, so it gets the best of three.
+            heights = [max(1, size.bit_length() // 2 + change) for change in (-3, -1, 1)]
+            peers = [partial(torch_quickfps.sample_idx, points, count, h, 0) for h in heights]
+            steps = [partial(ops.farthest_points, points, count), *peers]
+            ours, *theirs = best_times(steps, options.rounds)
+            row(f"{size:,}", f"{count:,}", *_cells(ours, min(theirs)))
 
 
 def descriptor(options):
@@ -64,7 +67,7 @@ def descriptor(options):
     for size in SIZES:
         points = surface(1, size)
         steps = [
-            lambda p=points: ops.knn(p, 30, exclude_self=True),
-            lambda p=points: ops.spherical_descriptor(p),
+            partial(ops.knn, points, 30, exclude_self=True),
+            partial(ops.spherical_descriptor, points),
         ]
         row(f"{size:,}", *_cells(*best_times(steps, options.rounds)))

@@ -80,9 +80,10 @@ def _frames(directions: Tensor, *, detach_third: bool) -> Tensor:
 def _pose_code(first: Tensor, second: Tensor, offsets: Tensor, *, relative: bool = True) -> Tensor:
     """An offset's length, its direction in two frames and, if `relative`, the turn between them."""
     with full_precision(offsets):
-        direction = F.normalize(offsets, dim=-1)[..., None, :]
-        turn = (first @ second.mT).flatten(-2) if relative else None
-        seen = (first * direction).sum(-1), (second * direction).sum(-1)
+        # Unlike `@`, einsum does not copy a frame that many edges share.
+        direction = F.normalize(offsets, dim=-1)
+        turn = torch.einsum("...ij,...kj->...ik", first, second).flatten(-2) if relative else None
+        seen = (torch.einsum("...ij,...j->...i", frame, direction) for frame in (first, second))
         return join(offsets.norm(dim=-1, keepdim=True), turn, *seen)
 
 
@@ -160,7 +161,7 @@ class PaRot(Backbone):
         x = join(related, context, self.scale_pose(pose))
         for layer, extra in zip(self.inter, added, strict=False):
             x = layer(join(x, extra))
-        shared = join(x, added[3]).max(dim=1).values
+        shared = join(*(each.amax(1) for each in (x, added[3]) if each is not None))
         if self.config.task == "classification":
             return shared
 
