@@ -34,14 +34,20 @@ def group(x, indices):
     return x.mT[clouds, indices].movedim(-1, 1)
 
 
-@torch.compiler.disable  # It would be unrolled into hundreds of steps.
-def farthest(points, count):
+# As an operator it stays one node of a compiled graph, and is not unrolled into hundreds of steps.
+@torch.library.custom_op("literal::farthest", mutates_args=())
+def farthest(points: torch.Tensor, count: int) -> torch.Tensor:
     gaps = torch.full_like(points[:, 0], torch.inf)
     chosen = [torch.zeros(len(points), dtype=torch.long, device=points.device)]
     for _ in range(min(count, points.shape[2]) - 1):
         gaps = gaps.minimum((points - group(points, chosen[-1])[..., None]).square().sum(1))
         chosen.append(gaps.argmax(1))
     return torch.stack(chosen, 1)
+
+
+@farthest.register_fake
+def _(points, count):
+    return points.new_empty(len(points), min(count, points.shape[2]), dtype=torch.long)
 
 
 def ball(centres, points, radius, k):

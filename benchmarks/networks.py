@@ -72,7 +72,7 @@ def compiled(options):
         for task, batch, size in options.shapes or [(TASKS[0], 8, 1024)]:
             torch.compiler.reset()
             literal, *ours = _trio(name, task, options.device)
-            literal.compile(dynamic=False)
+            literal.compile(dynamic=False, fullgraph=True)
             points = surface(batch, size).to(options.device)
             steps = [inference(network, points) for network in (literal, *ours)]
             literal, *ours = best_times(steps, options.rounds + 1)

@@ -1,47 +1,73 @@
-"""How a classifier's accuracy depends on the way that a surface was sampled, and on its pose.
+"""A run's score under SO3 when the test clouds are sampled otherwise, or are damaged.
 
-Usage: python -m benchmarks.sampling RUN DATA
+Usage: python -m benchmarks.robustness RUN DATA
 """
 
 import sys
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import torch
 
 import sggnets
-from sggnets.data.dataset import Request
+from sggnets.data.corruptions import add_noise, add_outliers, one_sided
+from sggnets.data.dataset import Request, Split, collate
 from sggnets.data.layouts import load_dataset
-from sggnets.data.rotations import random_rotations
+from sggnets.data.preprocess import even_sample, take
+
+from .timing import heading, row
 
 
-def subsets(points, random):
-    """Half of the points: at random, evenly, and in 8 clumps that are 5 times as dense."""
-    half = len(points) // 2
-    gaps = np.linalg.norm(points[:, None] - random.choice(points, 8), axis=2).min(1)
-    weights = np.where(gaps < np.quantile(gaps, 0.3), 5.0, 1.0)
-    even = sggnets.ops.farthest_points(torch.from_numpy(points)[None], half)[0]
-    return {
-        "random half": random.choice(points, half, replace=False),
-        "even half": points[even.numpy()],
-        "clumped half": random.choice(points, half, replace=False, p=weights / weights.sum()),
-    }
+def random_share(batch, share):
+    size = batch.points.shape[1]
+    return take(batch, torch.randperm(size)[None, : int(share * size)])
+
+
+def even_half(batch):
+    return take(batch, even_sample(batch.points, batch.points.shape[1] // 2))
+
+
+def clumped_half(batch):
+    """About 8 places, the nearest three tenths of the points are 5 times as likely."""
+    gaps = torch.cdist(batch.points, random_share(batch, 1).points[:, :8]).amin(2)
+    weights = torch.where(gaps < gaps.quantile(0.3), 5.0, 1.0)
+    return take(batch, weights.multinomial(gaps.shape[1] // 2))
+
+
+def view(batch):
+    seen, kept = one_sided(batch)
+    return take(seen, torch.arange(int(kept))[None])
+
+
+CHANGES = {
+    "As they are": lambda batch: batch,
+    "A random half": partial(random_share, share=1 / 2),
+    "An even half": even_half,
+    "A clumped half": clumped_half,
+    "A random eighth": partial(random_share, share=1 / 8),
+    "Noise of 1% of the radius": partial(add_noise, deviation=0.01),
+    "Noise of 3%": partial(add_noise, deviation=0.03),
+    "1% outliers": partial(add_outliers, share=0.01),
+    "10% outliers": partial(add_outliers, share=0.1),
+    "A one-sided view": view,
+}
+
+
+def changed(sample, change):
+    points, _, labels, _ = change(collate([sample]))
+    return sample._replace(points=points[0].numpy(), labels=labels[0].numpy())
 
 
 def main(run, data):
-    predictor, dataset = sggnets.load(run), load_dataset(data, Request(("test",)))
-    samples, random = dataset.splits["test"].samples, np.random.default_rng(0)
-    turns = random_rotations(len(samples), generator=torch.Generator().manual_seed(0)).numpy()
-    forms = []
-    for sample, turn in zip(samples, turns, strict=True):
-        turned = (sample.points @ turn).astype(np.float32)
-        forms.append({"upright": sample.points, "turned": turned, **subsets(turned, random)})
-    truth, labels = np.array([dataset.class_names[sample.labels] for sample in samples]), {}
-    for name in forms[0]:
-        results = predictor.predict_many(form[name] for form in forms)
-        labels[name] = np.array([result.label for result in results])
-        print(f"{name}: {np.mean(labels[name] == truth):.1%}")
-    same = np.sum(labels["upright"] == labels["turned"])
-    print(f"The same label upright and turned: {same} of {len(truth)}")
+    dataset = load_dataset(data, Request(("test",)))
+    metric = "accuracy" if dataset.task == "classification" else "class_miou"
+    heading("Test clouds", metric)
+    for name, change in CHANGES.items():
+        torch.manual_seed(0)
+        split = Split([changed(sample, change) for sample in dataset.splits["test"].samples])
+        scores = sggnets.evaluate(run, replace(dataset, splits={"test": split}), rotations=["so3"])
+        row(name, f"{100 * scores['so3'][metric]:.1f}")
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

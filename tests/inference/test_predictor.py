@@ -141,6 +141,11 @@ def test_a_damaged_run_gets_one_line(tmp_path, name, damage, message):
     assert "\n" not in str(error.value)
 
 
+def test_an_array_past_the_limit_is_refused_unread(shipped):
+    with pytest.raises(InputError, match="the limit is 200,000,000"):
+        shipped.predict(np.broadcast_to(np.zeros(3), (200_000_001, 3)))
+
+
 def test_a_survey_in_degrees_is_refused(shipped):
     points = np.random.default_rng(0).random((99, 3)) * (0.02, 0.01, 40) + (-94.7, 31.0, 39)
     with pytest.raises(InputError, match=r"a\.las: x and y look like degrees"):

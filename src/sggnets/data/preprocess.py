@@ -1,6 +1,6 @@
 """From a cloud of any size, place and units to a network's input; the same in every use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,13 +27,18 @@ class Distinct(NamedTuple):
     places: Array  # [N]: where each of the cloud's points stands among them
 
 
+def row_keys(columns: Iterable[Array], size: int) -> Array:
+    """One number for each row of up to three columns: far quicker to sort, and equal for equals."""
+    keys = np.zeros(size)
+    for column, weight in zip(columns, (1.0, np.pi, np.e**2), strict=False):
+        keys += column * weight
+    return keys
+
+
 def distinct_points(cloud: Cloud) -> Distinct:
     """A cloud without its repeated points. One that has no shape is refused."""
     points = cloud.points
-    # Sorting one number for each point is far quicker than sorting rows, and puts equals together.
-    keys = np.zeros(len(points))
-    for column, weight in zip(points.T, (1.0, np.pi, np.e**2), strict=True):
-        keys += (column - column[:1]) * weight
+    keys = row_keys((column - column[:1] for column in points.T), len(points))
     order = np.argsort(keys)
     suspects = np.flatnonzero(np.diff(keys[order]) == 0)
     del keys

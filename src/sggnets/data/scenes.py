@@ -13,6 +13,7 @@ import numpy as np
 
 from ..names import Array, Axis
 from .dataset import Sample, Split
+from .preprocess import row_keys
 from .rotations import change_up, turned
 
 # The side of the cell that a tile labels, as a share of its diameter: the cell lies inside it.
@@ -33,10 +34,8 @@ def cell_width(tile: float, columns: bool) -> float:
 
 
 def occupied_cells(points: Array, width: float, columns: bool) -> int:
-    keys = np.zeros(len(points))
-    for column, weight in zip(points.T[: 3 - columns], (1.0, np.pi, np.e**2), strict=False):
-        keys += np.floor(column / width).astype(np.float64) * weight
-    return len(np.unique(keys))
+    cells = (np.floor(column / width).astype(np.float64) for column in points.T[: 3 - columns])
+    return len(np.unique(row_keys(cells, len(points))))
 
 
 def choose_tile(scenes: Split, points: int, columns: bool) -> float:

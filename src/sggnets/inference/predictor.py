@@ -15,6 +15,7 @@ from ..errors import InputError, reading
 from ..io.cloud import Cloud
 from ..io.clouds import read_cloud
 from ..io.runs import RunConfig, read_run
+from ..io.scans import check_count
 from ..models import PointNetwork
 from ..names import AXES, METRES, Array, Axis, Unit, check_choice
 from .engine import Answer, Engine
@@ -219,6 +220,7 @@ class Predictor:
                 raise ValueError(
                     f"expected [N, {len(names)}] ({', '.join(names)}), got {list(array.shape)}"
                 )
+            check_count(len(array))
             if array.dtype.kind not in "iuf":
                 raise ValueError(f"expected real numbers, got {array.dtype}")
             fields = dict(zip(names[3:], array.T[3:], strict=True))

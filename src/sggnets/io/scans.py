@@ -18,7 +18,7 @@ _LZF_RATIO = 100
 
 def check_count(count: int) -> None:
     if count > MAX_POINTS:
-        raise ValueError(f"it announces {count:,} points, and the limit is {MAX_POINTS:,}")
+        raise ValueError(f"it has {count:,} points, and the limit is {MAX_POINTS:,}")
 
 
 def _check_whole(promised: int, held: int) -> None:
