@@ -14,6 +14,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
 
 benchmark: .venv/installed
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[benchmark]"
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:

@@ -14,6 +14,7 @@ from sggnets.data.corruptions import add_noise, add_outliers, one_sided
 from sggnets.data.dataset import Request, Split, collate
 from sggnets.data.layouts import load_dataset
 from sggnets.data.preprocess import even_sample, take
+from sggnets.data.rotations import random_rotations
 
 from .timing import heading, row
 
@@ -67,6 +68,20 @@ def main(run, data):
         split = Split([changed(sample, change) for sample in dataset.splits["test"].samples])
         scores = sggnets.evaluate(run, replace(dataset, splits={"test": split}), rotations=["so3"])
         row(name, f"{100 * scores['so3'][metric]:.1f}")
+    predictor, samples = sggnets.load(run), dataset.splits["test"].samples
+    turns = random_rotations(len(samples)).numpy()
+    turned = predictor.predict_many(
+        (sample.points @ turn).astype("float32")
+        for sample, turn in zip(samples, turns, strict=True)
+    )
+    if dataset.parts:
+        truth = [list(dataset.parts)[sample.category] for sample in samples]
+        same = sum(result.category == name for result, name in zip(turned, truth, strict=True))
+        print(f"\nThe category is inferred rightly for {same} of {len(samples)}")
+    else:
+        upright = predictor.predict_many(sample.points for sample in samples)
+        same = sum(a.label == b.label for a, b in zip(turned, upright, strict=True))
+        print(f"\nThe label is the same upright and turned for {same} of {len(samples)}")
 
 
 if __name__ == "__main__":

@@ -69,7 +69,8 @@ def test_every_experiment_runs(name, data, out):
     assert record["hardware"]["cpu"]
     for cell in record["cells"]:
         possible = cell["category"] in (None, "Knife", "Mug") and (cell["keep"] or 0) <= 128
-        assert len(cell["ours"]) == (cell["row"].split()[0] == model and possible)
+        if cell["row"].split()[0] == model or "parot" in cell["row"]:
+            assert len(cell["ours"]) == (possible and "parot" not in cell["row"])
     assert all(run["training"]["up"] == "z" for run in record["runs"].values())
 
 
@@ -114,6 +115,8 @@ def test_seeds_are_averaged_and_nothing_runs_twice(data, tmp_path, capsys):
     written = {path: path.stat().st_mtime_ns for run in runs for path in run.iterdir()}
     main(command.split())
     assert capsys.readouterr() == (printed, "")
+    main(command.replace("z/z z/SO3", "z/z").split())
+    assert capsys.readouterr().out == printed  # What is not asked for is still shown.
     assert written == {path: path.stat().st_mtime_ns for path in written}
 
 

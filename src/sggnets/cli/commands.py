@@ -13,7 +13,7 @@ from ..errors import InputError, reading
 from ..names import SCORE_NAMES, Axis, Unit
 from ..training.config import TrainConfig, option_types
 from . import report
-from .allocator import PREDICTION_BLOCK, TRAINING_BLOCK, reuse_freed_memory
+from .process import PREDICTION_BLOCK, TRAINING_BLOCK, prepare_process
 from .reproduce import reproduce
 
 app = App(
@@ -71,7 +71,7 @@ def demo(
     from ..experiments.demo import run_demo
     from ..io.files import claim, unused_name
 
-    reuse_freed_memory(TRAINING_BLOCK)
+    prepare_process(TRAINING_BLOCK)
     picture = claim(out if overwrite else unused_name(out), overwrite)
     report.print_scores(run_demo(picture, model), per_class=False)
     print(f"Picture: {picture}")
@@ -101,7 +101,7 @@ def train(
     """
     from ..training import loop
 
-    reuse_freed_memory(TRAINING_BLOCK)
+    prepare_process(TRAINING_BLOCK)
     given: dict[str, Any] = dict(options)
     if "model_options" in given:
         with reading("--model-options"):
@@ -154,7 +154,7 @@ def evaluate(
     """
     from ..training import evaluation
 
-    reuse_freed_memory(TRAINING_BLOCK)
+    prepare_process(TRAINING_BLOCK)
     result = evaluation.evaluate(
         run, data, up=up, units=units, seed=seed, accept_terms=accept_terms
     )
@@ -167,7 +167,7 @@ def evaluate(
 def _open(model: str, up: Axis | None) -> Any:
     from ..inference.predictor import load
 
-    reuse_freed_memory(PREDICTION_BLOCK)
+    prepare_process(PREDICTION_BLOCK)
     predictor = load(model)
     if predictor.assumed_up and up is None:
         _note(f"This model assumes that {predictor.assumed_up} is up; if it is not, add --up.")

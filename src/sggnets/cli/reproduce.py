@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from ..errors import InputError
 from ..names import Rotation
 from . import report
-from .allocator import TRAINING_BLOCK, reuse_freed_memory
+from .process import TRAINING_BLOCK, prepare_process
 
 _Several = Parameter(consume_multiple=True)
 
@@ -57,7 +57,7 @@ def reproduce(
         raise InputError("--data takes NAME=FOLDER, such as modelnet40=modelnet40_ply_hdf5_2048")
     from ..experiments.reproduce import Reproduction
 
-    reuse_freed_memory(TRAINING_BLOCK)
+    prepare_process(TRAINING_BLOCK)
     budget: dict[str, Any] = {"epochs": epochs, "points": points, "fraction": fraction}
     reproduction = Reproduction(
         [name.lower() for name in names],

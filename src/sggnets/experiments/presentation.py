@@ -27,10 +27,11 @@ def _rows(record: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     return rows
 
 
-def _entry(cell: dict[str, Any]) -> str:
+def _entry(cell: dict[str, Any], seeds: int) -> str:
     values, decimals = cell["ours"], _DECIMALS[cell["cost"]]
     text = f"{mean(values):.{decimals}f}" if values else "not run"
     text += f" ± {stdev(values):.{decimals}f}" if len(values) > 1 else ""
+    text += f", {len(values)} of the seeds" if 0 < len(cell["runs"]) < seeds else ""
     return text if cell["paper"] is None else f"{text} ({cell['paper']:.{decimals}f})"
 
 
@@ -41,7 +42,10 @@ def _heading(record: dict[str, Any]) -> str:
 def markdown(record: dict[str, Any]) -> str:
     rows = _rows(record)
     table = [["Model", *(cell["column"] for cell in next(iter(rows.values())))]]
-    table += [[name, *map(_entry, cells)] for name, cells in rows.items()]
+    table += [
+        [name, *(_entry(cell, len(record["seeds"])) for cell in cells)]
+        for name, cells in rows.items()
+    ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in table]

@@ -35,7 +35,7 @@ class Reproduction:
         out: The folder for the reports and their runs, which are resumed and shared.
         data: Folders or archives for benchmarks, by name. The others are downloaded.
         seeds: Each cell is trained once with each.
-        models: Run only these rows.
+        models: Run only these rows. The others show what earlier runs found.
         columns: Run only these columns.
         rotation: Train and test figures under this protocol, and not SO3/SO3.
         config: A TOML file or a named recipe, laid over every published recipe.
@@ -118,9 +118,10 @@ class Reproduction:
         if self._wanted(cell) and cell.cost:
             measure: Callable[[str, int], float] = getattr(costs, cell.cost)
             values.append(measure(cell.model, self.store.options(cell, 0)["points"]))
-        elif self._wanted(cell):
+        elif not cell.cost:
             for seed in self.seeds:
-                if (score := self.store.score(cell, seed)) is not None:
+                score = self.store.score(cell, seed, only_saved=not self._wanted(cell))
+                if score is not None:
                     values.append(score)
                     runs.append(self.store.run_folder(cell, seed).name)
         return asdict(cell) | {"ours": values, "runs": runs}

@@ -68,15 +68,16 @@ class Store:
         request = replace(request_for(make_config(self.options(cell, 0))), splits=("test",))
         return load_dataset(self._place(cell), request, self.accept_terms)
 
-    def score(self, cell: Cell, seed: int) -> float | None:
+    def score(self, cell: Cell, seed: int, *, only_saved: bool = False) -> float | None:
         """In percent; None if the run reads fewer points than are kept, or no shape counts."""
         size = self.options(cell, seed)["points"]
         if (keep := cell.keep or size) > size:
             return None
-        run = self.trained(cell, seed)
-        saved = run / f"test-{cell.test}-{keep}-{cell.noise:g}.json"
+        saved = self.run_folder(cell, seed) / f"test-{cell.test}-{keep}-{cell.noise:g}.json"
         if not saved.exists():
-            dataset = self.test_set(cell)
+            if only_saved:
+                return None
+            run, dataset = self.trained(cell, seed), self.test_set(cell)
             if keep < size or cell.noise:
                 dataset = _degraded(dataset, size, keep, cell.noise)
             scores = evaluate(run, dataset, rotations=[cell.test], points=keep)[cell.test]

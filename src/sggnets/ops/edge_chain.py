@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from ..errors import InputError
 from ._common import full_precision
 from .dispatch import has_kernel
 from .gather import check_indices, gather
@@ -71,16 +72,18 @@ def edge_chain(
         or any(layer.pooling == "sum" for layer in layers)
     ):
         return edge_chain_twin(edges.to(dtype), layers, slope, terms)
+    _check_fit(edges, layers, terms, counts)
     batch, size, k, _ = edges.shape
     rows = edges.to(dtype).flatten(0, 1)
     if counts is None or rows.requires_grad:  # The copies need their own gradients.
         counts = torch.full((batch * size,), k)
     else:
         counts = counts.flatten().clamp(1, k)
-    joined = _Joined.of(terms, edges, layers)
+    joined = _Joined.of(terms, layers[0].weight)
     plain = not torch.is_grad_enabled() and not any(layer.norm.training for layer in layers)
     with full_precision(edges):
-        out = (_evaluate if plain else _train)(rows, layers, float(slope), joined, counts, batch)
+        arguments = rows, layers, float(slope), joined, counts
+        out = _evaluate(*arguments) if plain else _train(*arguments, batch)
     if dtype == torch.float32 and torch.is_autocast_enabled("cpu"):
         out = out.to(torch.get_autocast_dtype("cpu"))
     return out.view(batch, size, -1)
@@ -105,6 +108,25 @@ def edge_chain_twin(
     return torch.cat(outputs, dim=2)
 
 
+def _check_fit(
+    edges: Tensor, layers: Sequence[EdgeLayer], terms: PointTerms | None, counts: Tensor | None
+) -> None:
+    """The kernels trust their indices and shapes."""
+    batch, size, k, width = edges.shape
+    fits = batch * size * k > 0 and (counts is None or counts.shape == (batch, size))
+    for number, (weight, bias, norm, _) in enumerate(layers):
+        fits &= weight.shape == (norm.num_features, width)
+        width = norm.num_features
+        fits &= bias is None or bias.shape == (width,)
+        if terms is not None and number == terms.layer:
+            check_indices(terms.neighbours, terms.others.shape[1])
+            fits &= terms.neighbours.shape == (batch, size, k)
+            fits &= terms.others.shape[::2] == (batch, width)
+            fits &= terms.own is None or terms.own.shape == (batch, size, width)
+    if not (fits and layers[-1].pooling and (terms is None or 0 <= terms.layer < len(layers))):
+        raise InputError(f"these layers and terms do not fit edges of {list(edges.shape)}")
+
+
 class _Joined(NamedTuple):
     """`PointTerms` as the kernels take them."""
 
@@ -114,35 +136,18 @@ class _Joined(NamedTuple):
     own: Tensor
 
     @staticmethod
-    def of(terms: PointTerms | None, edges: Tensor, layers: Sequence[EdgeLayer]) -> "_Joined":
-        """The kernels trust their indices and shapes, so these are checked here."""
-        widths = [edges.shape[3], *(len(layer.weight) for layer in layers)]
-        fits = all(each.weight.shape[1] == a for each, a in zip(layers, widths, strict=False))
-        if terms is not None:
-            batch, size, _, _ = edges.shape
-            check_indices(terms.neighbours, terms.others.shape[1])
-            width = widths[terms.layer + 1]
-            fits &= terms.neighbours.shape == edges.shape[:3]
-            fits &= terms.others.shape[::2] == (batch, width)
-            fits &= terms.own is None or terms.own.shape == (batch, size, width)
-        if not fits or not layers[-1].pooling:
-            raise ValueError(f"these layers and terms do not fit edges of {list(edges.shape)}")
-        like = layers[0].weight
+    def of(terms: PointTerms | None, like: Tensor) -> "_Joined":
         if terms is None:
-            return _Joined.none(like)
+            indices = torch.empty(0, 0, dtype=torch.int64)
+            return _Joined(-1, like.new_empty(0, 0, 0), indices, like.new_empty(0, 0))
         own = like.new_empty(0, 0) if terms.own is None else terms.own.flatten(0, 1).to(like.dtype)
         return _Joined(
             terms.layer, terms.others.to(like.dtype), terms.neighbours.flatten(0, 1), own
         )
 
-    @staticmethod
-    def none(like: Tensor) -> "_Joined":
-        indices = torch.empty(0, 0, dtype=torch.int64)
-        return _Joined(-1, like.new_empty(0, 0, 0), indices, like.new_empty(0, 0))
-
 
 def _evaluate(
-    rows: Tensor, layers: Sequence[EdgeLayer], slope: float, joined: _Joined, counts: Tensor, _: int
+    rows: Tensor, layers: Sequence[EdgeLayer], slope: float, joined: _Joined, counts: Tensor
 ) -> Tensor:
     layout, parameters = [], []
     for weight, bias, norm, pooling in layers:
@@ -172,7 +177,7 @@ def _train(
     shares = np.arange(pieces + 1) * len(x) // pieces
     affine, outputs = x.new_empty(0, 0), []
     for number, (weight, bias, norm, pooling) in enumerate(layers):
-        terms = joined if number == joined.layer else _Joined.none(x)
+        terms = joined if number == joined.layer else _Joined.of(None, x)
         # Norm and activation are monotone, so the winner is known before the statistics are.
         signs = torch.where(norm.weight < 0, -1.0, 1.0).to(x.dtype)
         keep = number < len(layers) - 1 or terms is joined
