@@ -22,7 +22,7 @@ from .base import ModelConfig, PointNetwork
 
 # The points of the even sample, and then of each level. A smaller cloud has fewer.
 _LEVELS = {
-    "classification": (512, 128, 32),
+    "classification": (768, 192, 48),
     "part-segmentation": (2048, 512, 128, 32),
     "scene-segmentation": (4096, 1024, 256, 64),
 }
@@ -92,7 +92,7 @@ class SGGNet(PointNetwork):
     """
 
     def __init__(
-        self, config: ModelConfig, *, width: int = 96, blocks: int = 1, skip: float = 0.1
+        self, config: ModelConfig, *, width: int = 128, blocks: int = 1, skip: float = 0.1
     ) -> None:
         super().__init__(config)
         self.levels = _LEVELS[config.task]
@@ -106,10 +106,10 @@ class SGGNet(PointNetwork):
         )
         self.stem = Dense(POINT_CHANNELS + given, _STEM)
         self.stages = nn.ModuleList(
-            Stage(a, b, 24 if b == width else 16, b // 2 if b <= width else None, blocks, skip)
+            Stage(a, b, 20 if b == width else 16, b // 2 if b <= width else None, blocks, skip)
             for a, b in pairwise(widths)
         )
-        top = 16 * width // 3
+        top = 4 * width
         self.top = Dense(widths[-1], top)
         if config.task == "classification":
             self.head = nn.Sequential(

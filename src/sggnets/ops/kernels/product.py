@@ -6,9 +6,8 @@ Tiles are 2D, with room for whole blocks: rows up to a multiple of 6, columns of
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 from .launch import Array, inlined, inner
@@ -26,7 +25,7 @@ from .simd import (
 
 ROWS = 6
 # A block's sums must fit in the registers: 24 vectors of 16 with AVX-512, and otherwise 6.
-_WIDEST = 4 if binding.get_host_cpu_features().get("avx512f") else 1
+_WIDEST = 4 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 1
 
 
 def _block(vectors: int) -> Any:
