@@ -65,6 +65,15 @@ def test_a_run_learns_and_is_scored_only_on_what_it_has_not_seen(data, tmp_path)
     assert sggnets.evaluate(run, other)["z"]["per_class"] == {"disc": None, "rod": 1}
 
 
+@pytest.fixture
+def _in_the_foreground():
+    """A shell starts a background job with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_in_the_foreground")
 @pytest.mark.parametrize("optimizer", ["muon", "sgd"])
 def test_ctrl_c_then_resume_is_the_uninterrupted_run(data, tmp_path, monkeypatch, optimizer):
     options, step = QUICK | {"optimizer": optimizer}, Trainer._step
