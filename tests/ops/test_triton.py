@@ -10,7 +10,7 @@ from helpers import clouds, degenerate_clouds, lattice
 
 from sggnets import ops
 
-pytest.importorskip("triton")
+triton = pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -20,6 +20,8 @@ def both(monkeypatch):
     """A call's results with Triton and with the twins, having seen that a kernel did run."""
     from sggnets.ops.triton import descriptor, gather, launch, search
 
+    if DEVICE == "cpu" and triton.__version__.startswith("3.6"):
+        pytest.skip("this Triton's interpreter cannot run a loop under NumPy 2.4")
     launched = []
 
     def record(*arguments, **constants):

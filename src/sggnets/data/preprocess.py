@@ -14,6 +14,7 @@ from ..io.cloud import Cloud
 from ..names import Array, Axis, Feature, Unit
 from ..nn.invariant import turn_normals
 from ..ops.canonical import anchored_pose, outermost
+from ..ops.dispatch import is_exporting
 from .dataset import Batch
 
 # Fewer points than this have no shape to speak of.
@@ -89,7 +90,7 @@ def even_sample(points: Tensor, count: int) -> Tensor:
 
     A smaller cloud gives all its points, over and over.
     """
-    exporting = torch.compiler.is_exporting()
+    exporting = is_exporting()
     if not exporting and len(points) == 1 and points.shape[1] > _MOST_CANDIDATES:
         candidates = _scattered_rows(points[0])
         return candidates[even_sample(points[:, candidates], count)]

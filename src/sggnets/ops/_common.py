@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .dispatch import is_exporting
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
@@ -47,6 +48,6 @@ def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
 
 def query_chunks(queries: Tensor, points: Tensor) -> tuple[Tensor, ...]:
     """Split the queries so that a twin's table of distances stays near 16 million entries."""
-    if torch.compiler.is_exporting():
+    if is_exporting():
         return (queries,)
     return queries.split(max(1, 2**24 // (len(points) * points.shape[1])), dim=1)

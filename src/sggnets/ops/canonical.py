@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ._common import check_points, full_precision
-from .dispatch import has_kernel, operator
+from .dispatch import has_kernel, is_exporting, operator
 from .gather import gather
 from .kernels.canonical import TIE, first_anchors
 from .kernels.launch import launch
@@ -85,7 +85,7 @@ def _anchor_frames(unit: Tensor, up: int | None) -> Tensor:
         launch(first_anchors, *arguments, items=len(unit), work=50 * unit.shape[1])
     else:
         frames, tied = first_anchors_twin(unit, up)
-    if torch.compiler.is_exporting():  # A graph cannot search; it takes the first of tied anchors.
+    if is_exporting():  # A graph cannot search; it takes the first of tied anchors.
         return frames
     for cloud in tied.nonzero()[:, 0].tolist():
         axes = _tied_axes(unit[cloud]) if up is None else frames[:1, :, 0]

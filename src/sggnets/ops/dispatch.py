@@ -46,6 +46,11 @@ def triton_kernels() -> Any:
         raise InputError(f"use_triton needs Triton: {error}") from None
 
 
+def is_exporting() -> bool:
+    """PyTorch 2.11's own answer is yes under `torch.compile` too."""
+    return torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling()
+
+
 def _is_eager() -> bool:
     return not torch.compiler.is_compiling() and not torch._C._get_tracing_state()
 
@@ -92,7 +97,7 @@ def operator(
 
         @wraps(function)
         def call(*arguments: Any) -> Any:
-            compiling = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+            compiling = torch.compiler.is_compiling() and not is_exporting()
             return (node if compiling else function)(*arguments)
 
         return cast(Function, call)

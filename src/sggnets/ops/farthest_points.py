@@ -7,7 +7,15 @@ from torch import Tensor
 
 from ..errors import InputError
 from ._common import at_least_float32, check_points, squared_distances
-from .dispatch import TRITON_POINTS, has_kernel, has_triton, new_indices, operator, triton_kernels
+from .dispatch import (
+    TRITON_POINTS,
+    has_kernel,
+    has_triton,
+    is_exporting,
+    new_indices,
+    operator,
+    triton_kernels,
+)
 from .kernels import sampling as kernels
 from .kernels.launch import launch
 from .kernels.simd import LANES
@@ -29,7 +37,7 @@ def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> 
     """
     check_points(points)
     batch, size = points.shape[:2]
-    exporting = torch.compiler.is_exporting()
+    exporting = is_exporting()
     if not exporting and not 1 <= count <= size:
         raise InputError(f"count must be from 1 to the cloud's {size} points, got {count}")
     if start is None:

@@ -16,6 +16,7 @@ from .dispatch import (
     TRITON_NEIGHBOURS,
     has_kernel,
     has_triton,
+    is_exporting,
     new_indices,
     operator,
     triton_kernels,
@@ -86,7 +87,7 @@ def knn_twin(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Ten
         if exclude_self:
             rows, columns = (torch.arange(size, device=points.device) for size in scores.shape[1:])
             scores = scores.masked_fill(done + rows[:, None] == columns, torch.inf)
-        if torch.compiler.is_exporting():  # ONNX has no stable sort, but its TopK has our tie rule.
+        if is_exporting():  # ONNX has no stable sort, but its TopK has our tie rule.
             found.append(scores.topk(k, largest=False).indices)
         else:
             found.append(scores.argsort(dim=2, stable=True)[..., :k].clone())
