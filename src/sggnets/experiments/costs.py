@@ -74,9 +74,8 @@ def training_seconds(name: str, task: Task, size: int) -> float:
     """For each cloud, roughly."""
     device = create_accelerator().device
     model = create_model(name, task=task).to(device)
-    points = _surfaces(32 if device.type == "cuda" else min(max(2**13 // size, 2), 32), size).to(
-        device
-    )
+    batch = 32 if device.type == "cuda" else min(max(2**13 // size, 2), 32)
+    points = _surfaces(batch, size).to(device)
 
     def step() -> torch.Tensor:
         with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .launch import Array, inlined, kernel
-from .simd import LANES, absolute, full, load, maximum, minimum, sqrt, store, where
+from .simd import LANES, absolute, full, load, maximum, minimum, padded, sqrt, store, where
 
 # An edge or an axis shorter than this many rounding errors has no direction.
 SHORTEST = 64
@@ -41,7 +41,7 @@ def describe_edges(
     """`centres` are the first M points, from the origin; `roundings` is `[B]`."""
     _, count, k = neighbours.shape
     terms = 8 if points.itemsize == 4 else 20
-    rows = np.zeros((8, -(-k // LANES) * LANES), points.dtype)
+    rows = np.zeros((8, padded(k)), points.dtype)
     dx, dy, dz, d, theta, phi = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
     azimuth, slack = rows[6], rows[7]
     for row in range(start, stop):

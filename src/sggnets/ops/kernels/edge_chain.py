@@ -4,20 +4,13 @@ Edges are `[R, K, C]`, of which centre r uses the first `counts[r]`. The edges o
 a time are packed into a tile. `others` is `[B, N, C]`, `neighbours` `[R, K]` and `own` `[R, C]`.
 """
 
-from typing import Any
-
 import numpy as np
 
-from .launch import Array, inlined, inner, kernel
-from .product import multiply, new_tile, padded, transpose
-from .simd import LANES, add_to, full, lane_numbers, load, maximum, store, where
+from .launch import Array, inner, kernel
+from .product import multiply, new_tile, transpose
+from .simd import LANES, add_to, full, lane_numbers, leaky, load, maximum, padded, store, where
 
 _TILE = 96
-
-
-@inlined
-def _leaky(value: Any, slope: float) -> Any:
-    return where(value < 0, value * slope, value)
 
 
 @inner
@@ -34,7 +27,7 @@ def _pack(
                 value = load(x, (start * k + slot) * channels + first, left)
                 if affine.size:
                     value = value * load(affine, first, left) + load(affine, channels + first, left)
-                    value = _leaky(value, slope)
+                    value = leaky(value, slope)
                 store(tile, (rows + slot) * tile.shape[1] + first, LANES, value)
         rows += counts[start]
         start += 1
@@ -122,10 +115,10 @@ def evaluate(
                         value = load(y, at, LANES) * scale + shift
                         best, total = maximum(value, best), total + value
                         if layer < last:
-                            store(y, at, LANES, _leaky(value, slope))
+                            store(y, at, LANES, leaky(value, slope))
                         at += stride
                     if pooled:  # The sum shows a NaN that the maximum has passed over.
-                        best = _leaky(where(total != total, total, best), slope)
+                        best = leaky(where(total != total, total, best), slope)
                         store(out, centre * out.shape[1] + column + first, width - first, best)
             column += pooled * width
             x, y = y, x

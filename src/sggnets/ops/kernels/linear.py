@@ -2,7 +2,7 @@
 
 from .launch import Array, kernel
 from .product import ROWS, multiply, new_tile, transpose
-from .simd import LANES, full, load, sqrt, store, where
+from .simd import LANES, full, leaky, load, sqrt, store
 
 # An item is this many rows of this many outputs.
 BAND, PANEL = 384, 64
@@ -46,5 +46,5 @@ def dense(
                     shift = (shift - load(mean, at, left)) * scale + load(offset, at, left)
                 for each in range(row, begin + rows):
                     value = load(y, (each - begin) * y.shape[1] + first, LANES) * scale + shift
-                    store(out, each * width + at, left, where(value < 0, value * slope, value))
+                    store(out, each * width + at, left, leaky(value, slope))
             row = begin + rows

@@ -15,6 +15,7 @@ from .simd import (
     load,
     maximum,
     minimum,
+    padded,
     smallest,
     store,
     store_selected,
@@ -37,13 +38,13 @@ def squared_distances(planes: Array, cloud: int, first: int, x: float, y: float,
 
 @inlined
 def _scratch(like: Array, size: int, k: int) -> tuple[Array, Array, Array, Array]:
-    groups = -(-2 * k // LANES) * LANES
-    padded = -(-size // groups) * groups
+    groups = padded(2 * k)
+    room = -(-size // groups) * groups
     return (
-        np.full(padded, np.inf, like.dtype),
+        np.full(room, np.inf, like.dtype),
         np.empty(groups, like.dtype),
-        np.empty(padded + LANES, like.dtype),
-        np.empty(padded + LANES, np.int32),
+        np.empty(room + LANES, like.dtype),
+        np.empty(room + LANES, np.int32),
     )
 
 

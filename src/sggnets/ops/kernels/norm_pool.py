@@ -6,7 +6,7 @@ Sums are kept per block of rows, so that they do not depend on the number of thr
 import numpy as np
 
 from .launch import Array, kernel
-from .simd import LANES, add_to, full, lane_numbers, load, store, where
+from .simd import LANES, add_to, full, lane_numbers, leaky, load, store, where
 
 
 @kernel
@@ -51,7 +51,7 @@ def forward(
                 offset = (row * k + slot) * channels + first
                 edge = load(edges, offset, left)
                 value = (edge - mean) * scale + bias
-                value = where(value < 0, value * slope, value)
+                value = leaky(value, slope)
                 if out.size:
                     store(out, offset, left, value)
                 better = (value > best) | (value != value)

@@ -10,7 +10,7 @@ from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-from .launch import Array, inlined, inner
+from .launch import Array, inner
 from .simd import (
     LANES,
     Vector,
@@ -18,6 +18,7 @@ from .simd import (
     broadcast,
     call,
     load_rows,
+    padded,
     store,
     transposed,
     vector_of,
@@ -116,11 +117,6 @@ def transpose(matrix: Array, out: Array) -> None:
             square = load_rows(matrix, row * width + column, width, height - row, width - column)
             for line, vector in enumerate(transposed(square)):
                 store(out, (column + line) * out.shape[1] + row, LANES, vector)
-
-
-@inlined
-def padded(count: int) -> int:
-    return -(-count // LANES) * LANES
 
 
 @inner

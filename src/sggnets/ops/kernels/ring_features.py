@@ -6,7 +6,6 @@ import numpy as np
 
 from .descriptor import atan2
 from .launch import Array, inlined, kernel
-from .product import padded
 from .simd import (
     LANES,
     absolute,
@@ -17,6 +16,7 @@ from .simd import (
     load,
     maximum,
     minimum,
+    padded,
     sqrt,
     store,
     total,

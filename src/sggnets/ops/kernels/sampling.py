@@ -14,6 +14,7 @@ from .simd import (
     largest,
     load,
     minimum,
+    padded,
     smallest_integer,
     store,
     store_selected,
@@ -35,7 +36,7 @@ def farthest_points(
     """`out[:, 0]` holds the first point of each cloud."""
     room = order.shape[1]
     leaves = room // leaf
-    slots = -(-leaves // LANES) * LANES
+    slots = padded(leaves)
     # Chosen points and the padding are at -1, so that neither is taken.
     gaps, widths = np.full(room, -1, planes.dtype), np.full(slots, -1, planes.dtype)
     boxes, holders = np.zeros((6, slots), planes.dtype), np.zeros(slots, np.int32)

@@ -329,3 +329,14 @@ _overload(_comparison("!="), operator.ne)
 @inlined
 def add_to(array: Array, offset: int, count: int, vector: Any) -> None:
     store(array, offset, count, load(array, offset, count) + vector)
+
+
+@inlined
+def leaky(value: Any, slope: float) -> Any:
+    return where(value < 0, value * slope, value)
+
+
+@inlined
+def padded(count: int) -> int:
+    """Up to a whole number of vectors."""
+    return -(-count // LANES) * LANES
