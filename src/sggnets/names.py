@@ -25,6 +25,12 @@ SCORE_NAMES = {
     "instance_miou": "instance mIoU",
     "miou": "mIoU",
 }
+# Each task's scores, of which papers compare the first.
+HEADLINES = {
+    "classification": ("accuracy", "mean_class_accuracy"),
+    "part-segmentation": ("class_miou", "instance_miou", "accuracy"),
+    "scene-segmentation": ("miou", "mean_class_accuracy", "accuracy"),
+}
 # What a network may read of one cloud.
 MIN_POINTS, MOST_POINTS = 32, 65536
 # In the order in which networks read them.

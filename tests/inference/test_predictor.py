@@ -132,7 +132,7 @@ def edit(**changes):
     [
         ("config.json", lambda content: content[:50], "config.json"),
         ("config.json", lambda _: b"[]", "config.json"),
-        ("config.json", edit(format_version=99), "config.json.*format 1.*99"),
+        ("config.json", edit(format_version=99), "config.json.*formats 1 to 2.*99"),
         ("config.json", edit(model="resnet"), "config.json.*unknown model"),
         ("config.json", edit(model="sggnet-large"), "model.safetensors.*not the weights"),
         ("config.json", edit(class_names=7), "config.json"),

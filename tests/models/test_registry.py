@@ -90,6 +90,13 @@ def test_invariance_without_the_option(name, task, flat):
     assert_rotation_invariant(warmed(name, task), moved(points, 9), trials=1)
 
 
+@pytest.mark.parametrize("task", TASKS[1:])
+@pytest.mark.parametrize("context", [False, True])
+@pytest.mark.parametrize("width", [8, 50])
+def test_sggnet_segments_at_any_width(task, context, width):
+    assert_rotation_invariant(warmed("sggnet", task, width=width, context=context), trials=1)
+
+
 @pytest.mark.parametrize("name", ["sgg-dgcnn", "sggnet"])
 def test_upright_and_scale_keeping_forms_see_what_they_should(name):
     model, points = warmed(name, invariant=True, up="y", keep_scale=True), clouds(2, 200)
@@ -119,6 +126,7 @@ def test_a_gpu_gives_the_same(name, task):
     [
         (lambda: create_model("resnet"), "unknown model 'resnet': expected one of pointnet2"),
         (lambda: create_model("dgcnn", task="detection"), "one of classification"),
+        (lambda: create_model("sggnet", context=True), "context is for segmenters"),
         (lambda: create_model("dgcnn", sgg_k=3), "unknown option of dgcnn"),
         (lambda: create_model("sgg-pointnet2", sgg_widths=[3]), r"like \[32, 64\]"),
         (lambda: create_model("dgcnn")(torch.rand(2, 3, 100)), r"\[B, N, 3\], got \[2, 3, 100\]"),

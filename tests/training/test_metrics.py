@@ -6,7 +6,8 @@ from sklearn import metrics
 from sggnets.data.preprocess import Preprocessing
 from sggnets.io.runs import RunConfig
 from sggnets.training.config import make_config, read_options, read_recipes
-from sggnets.training.metrics import Tally, weighted_loss
+from sggnets.training.losses import overlap_loss, weighted_loss
+from sggnets.training.metrics import Tally
 from sggnets.training.optimiser import Muon, learning_rate
 
 
@@ -52,6 +53,22 @@ def test_the_loss_smooths_as_the_references_do_and_survives_no_labels():
     torch.testing.assert_close(actual, (2 * losses[0] + 5 * losses[1]) / 7)
     (nothing := weighted_loss(logits, torch.full((1, 3), -1), weights, 0.2)).backward()
     assert (nothing, logits.grad.abs().max()) == (0, 0)
+
+
+def test_the_overlap_loss_of_sure_predictions_is_what_the_score_lacks():
+    parts, counts = (
+        torch.tensor([[0, 1, 2], [3, 4, -1]]),
+        tally("part-segmentation", {"A": [0, 1, 2], "B": [3, 4]}),
+    )
+    truth = torch.stack([torch.randint(-1, 2, (20_000,)), torch.randint(3, 5, (20_000,))])
+    predicted = truth.where((torch.rand(truth.shape) < 0.7) & (truth >= 0), parts[:, :1])
+    for category in range(2):
+        counts.add(truth[category], predicted[category], category)
+    logits = 50.0 * torch.nn.functional.one_hot(predicted, 5)
+    logits[0, :, 3:], logits[1, :, :3] = 99, 99  # Another category's parts count for nothing.
+    loss = overlap_loss(logits, truth, parts)
+    assert 1 - loss == pytest.approx(counts.scores()["instance_miou"], abs=1e-3)
+    assert overlap_loss(logits, torch.full_like(truth, -1), parts) == 0
 
 
 def test_recipes_are_valid_and_follow_pytorchs_schedules():

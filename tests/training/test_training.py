@@ -217,6 +217,7 @@ def test_a_config_file_a_recipe_and_tensorboard(data, tmp_path):
         ({"epoch": 3}, "unknown option 'epoch'"),
         ({"epochs": 0}, "epochs: .* 1, got 0"),
         ({"model": "x"}, "unknown model"),
+        ({"overlap": 1}, "is for segmentation"),
         ({"features": "colour"}, "has no colour"),
     ],
 )
@@ -247,7 +248,9 @@ def test_a_category_restricts_the_parts_and_can_be_inferred(tmp_path):
         {"Rod": [0, 1], "Disc": [2, 3]},
     )
     dataset = Dataset("toys", "part-segmentation", list("abcd"), splits, parts=parts)
-    sggnets.train(dataset, tmp_path, hide_category=0.5, validation=0, **QUICK | {"epochs": 6})
+    sggnets.train(
+        dataset, tmp_path, hide_category=0.5, validation=0, overlap=1, **QUICK | {"epochs": 6}
+    )
     predictor, disc = sggnets.load(tmp_path), shape(1).points
     assert predictor.predict(disc).category == "Disc"
     assert set(predictor.predict(disc, category="rod").labels) <= {0, 1}

@@ -16,7 +16,7 @@ from ..models import PointNetwork, create_model
 from ..names import AXES, FEATURE_CHANNELS, METRES, MOST_POINTS, Task
 from .files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 SHIPPED = Path(__file__).parent.parent / "shipped"
 
@@ -47,6 +47,11 @@ class RunConfig:
     def task(self) -> Task:
         return cast(Task, self.model_options.get("task", "classification"))
 
+    @property
+    def possible_labels(self) -> dict[str, list[int]]:
+        """`parts`; or without categories, one that has every label."""
+        return self.parts or {"all": list(range(len(self.class_names)))}
+
     def create_model(self) -> PointNetwork:
         return create_model(self.model, len(self.class_names), **self.model_options)
 
@@ -64,12 +69,14 @@ def read_config(folder: Path) -> RunConfig:
     with reading(path := folder / CONFIG):
         content = json.loads(path.read_bytes())
         version = content.pop("format_version", None)
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"this release reads run format {FORMAT_VERSION}, and the file has {version}"
+                f"this release reads run formats 1 to {FORMAT_VERSION}, and the file has {version}"
             )
         prepare = Preprocessing(**content.pop("preprocessing"))
         config = RunConfig(**content, preprocessing=prepare)
+        if version == 1:
+            _migrate_from_1(config)
         lengths = [prepare.scale, prepare.tile, *(prepare.radii or ())]
         if not (
             prepare.up in AXES
@@ -85,6 +92,14 @@ def read_config(folder: Path) -> RunConfig:
         ):
             raise ValueError("some of its values are damaged")
         return config
+
+
+def _migrate_from_1(config: RunConfig) -> None:
+    """Its `sggnet` segmenters have no context. Resuming and fine-tuning go by `training`."""
+    if config.model.startswith("sggnet") and config.task == "part-segmentation":
+        own = config.training.get("model_options") or {}
+        config.training["model_options"] = own | {"context": False}
+        config.model_options["context"] = False
 
 
 def find_run(run: str | PathLike[str]) -> Path:

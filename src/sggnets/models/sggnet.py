@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
+from ..errors import InputError
 from ..names import AXES
 from ..nn import SGGConv
+from ..nn.blocks import NeighbourBlock, SideAttention
 from ..nn.invariant import turn_normals
 from ..nn.layers import Dense, interpolate, join, map_with_shared, pool_edges
 from ..ops._common import full_precision
@@ -29,32 +31,21 @@ _LEVELS = {
 _STEM = 32
 
 
-class Block(nn.Module):
-    r"""Mixes neighbours without an edge tensor, and then channels.
+def _nearest(level: Tensor) -> Tensor:
+    return ops.knn(level, min(12, level.shape[1] // 4))
 
-    .. math:: x_i \mathrel{+}= \mathrm{BN}(\max_j W (x_j - x_i)), \quad x_i \mathrel{+}= h(x_i)
 
-    Args:
-        skip: How often training leaves a branch out, for each cloud.
-    """
+class Context(nn.Module):
+    """Lets a level of the decoder agree on its labels: across the shape, and among neighbours."""
 
-    def __init__(self, width: int, skip: float) -> None:
+    def __init__(self, width: int, skip: float, *, far: bool, near: bool) -> None:
         super().__init__()
-        self.mix = Dense(width, width, slope=1.0)
-        self.widen, self.narrow = Dense(width, 2 * width), Dense(2 * width, width, slope=1.0)
-        self.skip = skip
-        for last in (self.mix, self.narrow):  # It starts as the identity.
-            nn.init.zeros_(last.norm.weight)
+        self.far = SideAttention(width, skip) if far else None
+        self.near = NeighbourBlock(width, skip) if near else None
 
-    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
-        mapped = self.mix.linear(x)
-        x = self._add(x, self.mix.activate(ops.gather_reduce(mapped, neighbours) - mapped))
-        return self._add(x, self.narrow(self.widen(x)))
-
-    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
-        if not self.training:
-            return x + branch
-        return x.addcmul(branch, nn.functional.dropout(torch.ones_like(x[:, :1, :1]), self.skip))
+    def forward(self, x: Tensor, level: Tensor) -> Tensor:
+        x = self.far(x, level) if self.far else x
+        return self.near(x, _nearest(level)) if self.near else x
 
 
 class Stage(nn.Module):
@@ -68,7 +59,7 @@ class Stage(nn.Module):
         self.first = Dense(in_channels + EDGE_CHANNELS, hidden or width)
         self.conv = SGGConv(hidden, width) if hidden else None
         self.lift = Dense(width + _STEM, width)
-        self.blocks = nn.ModuleList(Block(width, skip) for _ in range(blocks))
+        self.blocks = nn.ModuleList(NeighbourBlock(width, skip) for _ in range(blocks))
 
     def forward(self, shape: Shape, x: Tensor, stem: Tensor, count: int) -> Tensor:
         finer, centres = shape.points[:, : x.shape[1]], shape.points[:, :count]
@@ -76,7 +67,7 @@ class Stage(nn.Module):
         layers = [self.first, *(self.conv.chain.layers if self.conv else [])]
         x = pool_edges(layers, describe_edges(shape, neighbours), x, neighbours)
         x = self.lift(join(x, stem[:, :count]))
-        neighbours = ops.knn(centres, min(12, count // 4))
+        neighbours = _nearest(centres)
         for block in self.blocks:
             x = block(x, neighbours)
         return x
@@ -89,10 +80,18 @@ class SGGNet(PointNetwork):
         width: Channels at the last level but one; they double from level to level.
         blocks: Residual blocks at each level.
         skip: How often training leaves out a block's branch.
+        context: Give a segmenter's decoder blocks too, and halve its last layers. By default, a
+            segmenter of parts has them.
     """
 
     def __init__(
-        self, config: ModelConfig, *, width: int = 128, blocks: int = 1, skip: float = 0.1
+        self,
+        config: ModelConfig,
+        *,
+        width: int = 128,
+        blocks: int = 1,
+        skip: float = 0.1,
+        context: bool | None = None,
     ) -> None:
         super().__init__(config)
         self.levels = _LEVELS[config.task]
@@ -112,17 +111,26 @@ class SGGNet(PointNetwork):
         top = 4 * width
         self.top = Dense(widths[-1], top)
         if config.task == "classification":
+            if context:
+                raise InputError("context is for segmenters: a classifier has no decoder")
             self.head = nn.Sequential(
                 Dense(2 * top, 256), nn.Dropout(0.4), nn.Linear(256, config.num_classes)
             )
             return
         self.spread = Dense(2 * top + config.category_channels + widths[-1], widths[-1])
-        outputs = [max(w, width) for w in widths]
+        context = config.task == "part-segmentation" if context is None else context
+        outputs = [width // 2 if context else width, width, width, 2 * width]
         self.decoder = nn.ModuleList(
             Dense(widths[level] + outputs[level + 1], outputs[level])
             for level in reversed(range(len(widths) - 1))
         )
-        self.head = nn.Sequential(Dense(width, width), nn.Linear(width, config.num_classes))
+        self.contexts = nn.ModuleList(
+            Context(outputs[level], skip, far=context and level > 1, near=context and level < 3)
+            for level in (3, 2, 1)
+        )
+        self.head = nn.Sequential(
+            Dense(outputs[0], outputs[0]), nn.Linear(outputs[0], config.num_classes)
+        )
 
     @property
     def invariant(self) -> bool:
@@ -151,9 +159,9 @@ class SGGNet(PointNetwork):
             return whole
 
         x = self.spread.activate(map_with_shared(self.spread.linear, join(whole, category), x))
-        for layer, skip in zip(self.decoder, reversed(skips), strict=True):
+        for context, layer, skip in zip(self.contexts, self.decoder, reversed(skips), strict=True):
             coarse, fine = shape.points[:, : x.shape[1]], shape.points[:, : skip.shape[1]]
-            x = layer(join(skip, interpolate(x, coarse, fine)))
+            x = layer(join(skip, interpolate(context(x, coarse), coarse, fine)))
         if size > counts[0]:
             return interpolate(x, shape.points, shape.cloud)
         return ops.gather(x, shape.order.argsort(dim=1))

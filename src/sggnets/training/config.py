@@ -114,6 +114,7 @@ class TrainConfig:
         0,
         1,
     )
+    overlap: float = _optimise(0.0, "In segmentation, the weight of a loss on the IoU.", 0)
     repeat_rare: float = _optimise(
         0.0, "In parts, see a cloud (the commonest category's size / its own)^this times.", 0, 1
     )

@@ -1,31 +1,13 @@
-"""The loss, and scores from counts that can be added up over batches, processes and folds."""
+"""Scores from counts that can be added up over batches, processes and folds."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..data.dataset import IGNORED
 from ..io.runs import RunConfig
-
-
-def weighted_loss(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float) -> Tensor:
-    """Cross-entropy with the share `smoothing` of each label on the other classes.
-
-    It is zero, not NaN, if every label is ignored.
-    """
-    classes, labels = logits.shape[-1], labels.flatten()
-    losses = F.cross_entropy(
-        logits.float().reshape(-1, classes),
-        labels,
-        ignore_index=IGNORED,
-        reduction="none",
-        label_smoothing=smoothing * classes / (classes - 1),
-    )
-    shares = weights[labels] * (labels != IGNORED)
-    return (losses * shares).sum() / shares.sum().clamp_min(1e-12)
 
 
 def _ratios(numerators: Tensor, denominators: Tensor) -> list[float | None]:
@@ -49,7 +31,7 @@ class Tally:
     def __init__(self, run: RunConfig) -> None:
         classes = len(run.class_names)
         self.run = run
-        self.parts = run.parts or {"all": list(range(classes))}
+        self.parts = run.possible_labels
         self.confusion = torch.zeros(classes, classes, dtype=torch.int64)
         # The sum of the shapes' IoUs, and their number.
         self.shapes = torch.zeros(2, len(self.parts), dtype=torch.float64)

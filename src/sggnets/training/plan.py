@@ -12,7 +12,7 @@ from ..data.preprocess import Preprocessing
 from ..data.scenes import choose_tile, occupied_cells
 from ..errors import InputError
 from ..io.runs import RunConfig
-from ..names import FEATURE_CHANNELS, MIN_POINTS, Array
+from ..names import FEATURE_CHANNELS, HEADLINES, MIN_POINTS, Array
 from .config import TrainConfig
 
 TRAINED_ON = "trained_on.safetensors"
@@ -48,6 +48,10 @@ def make_plan(dataset: Dataset, config: TrainConfig) -> Plan:
             f"{dataset.name}: training needs at least two classes, found {np.count_nonzero(counts)}"
         )
 
+    if config.overlap and dataset.task == "classification":
+        raise InputError(
+            f"{dataset.name}: --overlap is for segmentation, and its clouds have classes"
+        )
     config = _with_defaults(config, dataset, train)
     preprocessing = _preprocessing(config, train)
     items = np.arange(len(train))
@@ -80,11 +84,9 @@ def make_plan(dataset: Dataset, config: TrainConfig) -> Plan:
         asdict(config),
         data,
     )
-    metric = {
-        "classification": "accuracy" if dataset.benchmark else "mean_class_accuracy",
-        "part-segmentation": "class_miou",
-        "scene-segmentation": "miou",
-    }[dataset.task]
+    metric = HEADLINES[dataset.task][0]
+    if metric == "accuracy" and not dataset.benchmark:
+        metric = "mean_class_accuracy"
     weights = (counts.max() / counts.clip(1)) ** (config.balance or 0)
     return Plan(config, run, train, validation, items, weights.astype(np.float32), metric)
 

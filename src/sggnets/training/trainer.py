@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import nn
+from torch.nn.utils.rnn import pad_sequence
 
 from ..data.dataset import IGNORED
 from ..data.rotations import random_rotations
@@ -21,7 +22,7 @@ from ..models import PointNetwork
 from .batches import augmented, draw_batch, steps_per_epoch
 from .checkpoint import CHECKPOINT, Position, load_checkpoint, save_checkpoint
 from .log import Log, best_epoch
-from .metrics import weighted_loss
+from .losses import overlap_loss, weighted_loss
 from .optimiser import create_optimisers, learning_rate, norm_momentum
 from .plan import Plan
 from .scoring import score
@@ -49,6 +50,8 @@ class Trainer:
         self.network = accelerator.prepare(model)
         self.norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm1d)]
         self.class_weights = torch.from_numpy(plan.class_weights).to(device)
+        parts = [torch.tensor(labels) for labels in plan.run.possible_labels.values()]
+        self.parts = pad_sequence(parts, batch_first=True, padding_value=IGNORED).to(device)
         self.epochs = self.config.epochs or 1
         self.steps_per_epoch = steps_per_epoch(plan, accelerator.num_processes)
 
@@ -91,7 +94,8 @@ class Trainer:
         config, accelerator, step = self.config, self.accelerator, self.position.step
         seed_torch(config.seed, 1 + step, accelerator.process_index)
         batch = draw_batch(self.plan, step, accelerator.process_index, accelerator.num_processes)
-        points, features, labels, category = augmented(self.plan, batch.to(accelerator.device))
+        batch = batch.to(accelerator.device)
+        points, features, labels, category = augmented(self.plan, batch)
         assert labels is not None
         self.network.train()
         for norm in self.norms:
@@ -99,6 +103,9 @@ class Trainer:
         with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=self.bfloat16):
             logits, penalty = self.network(points, features, category, with_penalty=True)
         loss = weighted_loss(logits, labels, self.class_weights, config.label_smoothing) + penalty
+        if config.overlap:  # By the true category, even where it is hidden from the network.
+            rows = torch.zeros_like(labels[:, 0]) if batch.category is None else batch.category
+            loss = loss + config.overlap * overlap_loss(logits, labels, self.parts[rows])
         accelerator.backward(loss)
 
         count = (labels != IGNORED).sum()

@@ -1,0 +1,89 @@
+"""`sggnet`'s residual blocks. Each mixes a level's points and then their channels."""
+
+import torch
+from torch import Tensor, nn
+
+from .. import ops
+from .layers import Dense
+
+_HEADS, _HEAD_WIDTH = 4, 24
+
+
+class Residual(nn.Module):
+    r"""Starts as the identity.
+
+    .. math:: x_i \mathrel{+}= m_i, \quad x_i \mathrel{+}= h(x_i)
+
+    Args:
+        mixed: The channels that m is mapped from.
+        skip: How often training leaves a branch out, for each cloud.
+    """
+
+    def __init__(self, mixed: int, width: int, skip: float) -> None:
+        super().__init__()
+        self.mix = Dense(mixed, width, slope=1.0)
+        self.widen, self.narrow = Dense(width, 2 * width), Dense(2 * width, width, slope=1.0)
+        self.skip = skip
+        for last in (self.mix, self.narrow):
+            nn.init.zeros_(last.norm.weight)
+
+    def update(self, x: Tensor, mixture: Tensor) -> Tensor:
+        x = self._add(x, mixture)
+        return self._add(x, self.narrow(self.widen(x)))
+
+    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
+        if not self.training:
+            return x + branch
+        return x.addcmul(branch, nn.functional.dropout(torch.ones_like(x[:, :1, :1]), self.skip))
+
+
+class NeighbourBlock(Residual):
+    r"""Mixes neighbours without an edge tensor.
+
+    .. math:: m_i = \mathrm{BN}(\max_j W (x_j - x_i))
+
+    Shapes:
+        x `[B, N, C]`, neighbours `[B, N, K]` -> `[B, N, C]`
+    """
+
+    def __init__(self, width: int, skip: float) -> None:
+        super().__init__(width, width, skip)
+
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        mapped = self.mix.linear(x)
+        return self.update(x, self.mix.activate(ops.gather_reduce(mapped, neighbours) - mapped))
+
+
+class SideAttention(Residual):
+    r"""Attention that knows which points lie on a point's own side of each axis.
+
+    An axis has no direction, so position p and its side s, from -1 to 1, enter only as products of
+    two, which flipping the axis leaves alone. A point can thus ask for its own or the far end of
+    the shape, and learns where the answer came from.
+
+    .. math::
+        a_{ij} = \operatorname{softmax}_j(q_i^T k_j / \sqrt d + r_i^T (s_i \odot s_j)), \quad
+        m_i = \mathrm{BN}(W \sum_j a_{ij} [v_j, 2 (p_j - p_i) \odot s_i, s_j \odot s_i])
+
+    Shapes:
+        x `[B, N, C]`, points `[B, N, 3]` on the cloud's axes -> `[B, N, C]`
+    """
+
+    def __init__(self, width: int, skip: float) -> None:
+        super().__init__(_HEADS * (_HEAD_WIDTH + 6), width, skip)
+        self.project = Dense(width, _HEADS * (3 * _HEAD_WIDTH + 3), slope=1.0)
+
+    def forward(self, x: Tensor, points: Tensor) -> Tensor:
+        heads = self.project(x).unflatten(2, (_HEADS, -1)).transpose(1, 2)
+        query, key, value, reach = heads.split([*[_HEAD_WIDTH] * 3, 3], dim=3)
+        spread = points.square().mean(1, keepdim=True).sqrt().clamp_min(0.05)
+        place, side = (
+            each.to(heads.dtype)[:, None].expand_as(reach)
+            for each in (points, (3 * points / spread).tanh())
+        )
+        asked = torch.cat([query / _HEAD_WIDTH**0.5, reach * side], dim=3)
+        shares = (asked @ torch.cat([key, side], dim=3).mT).softmax(3)
+        found = shares @ torch.cat([value, place, side], dim=3)
+        value, there, their_side = found.split([_HEAD_WIDTH, 3, 3], dim=3)
+        answer = torch.cat([value, 2 * (there - place) * side, their_side * side], dim=3)
+        return self.update(x, self.mix(answer.transpose(1, 2).flatten(2)))
