@@ -10,15 +10,16 @@ from unittest import mock
 import numpy as np
 
 import sggnets
+from sggnets.experiments.costs import ellipsoids
 from sggnets.training import trainer
 
-from .timing import best_times, heading, row, surface
+from .timing import best_times, heading, row
 
 
 def start(options):
     heading("Command", "Seconds")
     with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(cloud := Path(folder, "cloud.xyz"), surface(1, 5000)[0])
+        np.savetxt(cloud := Path(folder, "cloud.xyz"), ellipsoids(1, 5000)[0])
         commands = {
             'python -c "import torch"': ["-c", "import torch"],
             "sgg --help": ["-m", "sggnets", "--help"],
@@ -47,7 +48,7 @@ def loading(options):
 
     watched = {name: timed(getattr(trainer, name)) for name in ("draw_batch", "augmented")}
     with tempfile.TemporaryDirectory() as folder, mock.patch.multiple(trainer, **watched):
-        for number, cloud in enumerate(surface(128, 1024)):
+        for number, cloud in enumerate(ellipsoids(128, 1024)):
             (place := Path(folder, "data", str(number % 2))).mkdir(parents=True, exist_ok=True)
             np.save(place / f"{number}.npy", cloud)
         for model, epochs in (("sggnet", 8), ("sgg-dgcnn", 1)):

@@ -10,10 +10,11 @@ from unittest import mock
 import torch
 
 import sggnets
+from sggnets.experiments.costs import ellipsoids
 from sggnets.names import TASKS
 
 from .literal import Literal
-from .timing import best_times, heading, row, surface
+from .timing import best_times, heading, row
 
 # Task, clouds and points; a batch of one cannot train the literal forms' batch norms.
 TARGETS = [(TASKS[0], 1, 1024), (TASKS[0], 32, 1024)]
@@ -53,7 +54,7 @@ def eager(options, shapes=TARGETS):
     heading("Backbone", "Task", "Batch", "Step", "Literal, ms", "Ours", "Ours with the plugin")
     for name in options.backbones:
         for task, batch, size in options.shapes or shapes:
-            networks, points = _trio(name, task, options.device), surface(batch, size)
+            networks, points = _trio(name, task, options.device), ellipsoids(batch, size)
             for step in (inference, training)[: min(batch, 2)]:
                 steps = [step(network, points.to(options.device)) for network in networks]
                 literal, *ours = best_times(steps, options.rounds)
@@ -73,7 +74,7 @@ def compiled(options):
             torch.compiler.reset()
             literal, *ours = _trio(name, task, options.device)
             literal.compile(dynamic=False, fullgraph=True)
-            points = surface(batch, size).to(options.device)
+            points = ellipsoids(batch, size).to(options.device)
             steps = [inference(network, points) for network in (literal, *ours)]
             literal, *ours = best_times(steps, options.rounds + 1)
             ratios = (f"{literal / seconds:.1f}x" for seconds in ours)
@@ -87,8 +88,8 @@ def _megabytes(field):
 def _peak_rises(name, batch):
     rises = []
     for network in _trio(name, TASKS[0], "cpu"):
-        training(network, surface(2, 256))()  # Loads the libraries, and makes the gradients.
-        step, before = training(network, surface(batch, 1024)), _megabytes("VmRSS")
+        training(network, ellipsoids(2, 256))()  # Loads the libraries, and makes the gradients.
+        step, before = training(network, ellipsoids(batch, 1024)), _megabytes("VmRSS")
         Path("/proc/self/clear_refs").write_text("5")
         step()
         rises.append(_megabytes("VmHWM") - before)
@@ -113,7 +114,7 @@ def prediction(options):
     literal = Literal(sggnets.create_model("dgcnn")).to(options.device)
     heading("Clouds", "Literal `dgcnn`, ms", "`sggnet` with preprocessing, ms", "Ratio")
     for batch in (1, 32):
-        points = surface(batch, 1024)
+        points = ellipsoids(batch, 1024)
         steps = [
             inference(literal, points.to(options.device)),
             lambda arrays=points.numpy(): list(predictor.predict_many(arrays)),  # noqa: B008

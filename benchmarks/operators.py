@@ -10,8 +10,9 @@ import torch_quickfps
 from scipy.spatial import KDTree
 
 from sggnets import ops
+from sggnets.experiments.costs import ellipsoids
 
-from .timing import best_times, heading, row, surface
+from .timing import best_times, heading, row
 
 SIZES = (1024, 4096, 16384, 131072, 1_000_000)
 K = 20
@@ -40,7 +41,7 @@ def _cells(ours, *peers):
 def knn(options):
     heading("Points", f"kNN, k = {K}, ms", "pynanoflann", "SciPy", "faiss")
     for size in SIZES:
-        points = surface(1, size)
+        points = ellipsoids(1, size)
         peers = [_nanoflann, _scipy, _faiss][: 3 if size <= _MOST_FOR_FAISS else 2]
         same = np.sort(ops.knn(points, K)[0]) == np.sort(_scipy(points[0].numpy()))
         assert same.mean() > 0.999  # SciPy rounds in float64, and so breaks near ties its own way.
@@ -52,7 +53,7 @@ def knn(options):
 def sampling(options):
     heading("Points", "Samples", "Farthest points, ms", "torch-quickfps")
     for size in SIZES:
-        points = surface(1, size)
+        points = ellipsoids(1, size)
         for count in sorted({512, size // 2 if size < 10**5 else size // 10}):
             # Its tree's height is the user's to choose, so it gets the best of three.
             heights = [max(1, size.bit_length() // 2 + change) for change in (-3, -1, 1)]
@@ -65,7 +66,7 @@ def sampling(options):
 def descriptor(options):
     heading("Points", "Its search, k = 30, ms", "The descriptor with that search")
     for size in SIZES:
-        points = surface(1, size)
+        points = ellipsoids(1, size)
         steps = [
             partial(ops.knn, points, 30, exclude_self=True),
             partial(ops.spherical_descriptor, points),

@@ -5,12 +5,6 @@ import time
 import torch
 
 
-def surface(batch, size):
-    """Random points on an ellipsoid: real clouds lie on surfaces."""
-    points = torch.nn.functional.normalize(torch.randn(batch, size, 3), dim=2)
-    return points * torch.tensor([1.0, 0.7, 0.4])
-
-
 def _seconds(function):
     began = time.perf_counter()
     function()

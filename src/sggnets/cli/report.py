@@ -8,13 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..names import PROTOCOL_NAMES, ROTATIONS, SCORE_NAMES
+from ..names import HEADLINES, PROTOCOL_NAMES, ROTATIONS, SCORE_NAMES
 
-_HEADLINES = {
-    "classification": ("accuracy", "mean_class_accuracy"),
-    "part-segmentation": ("class_miou", "instance_miou", "accuracy"),
-    "scene-segmentation": ("miou", "mean_class_accuracy", "accuracy"),
-}
 _DETAILS = {
     "per_class": "accuracy by class",
     "per_class_iou": "IoU by class",
@@ -77,7 +72,7 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
         f"Columns are training/test rotations; z turns about the up axis, {result['up']}."
     )
     rows = [["", *(f"{label[result['trained_with']]}/{label[name]}" for name in protocols)]]
-    for key in _HEADLINES[result["task"]]:
+    for key in HEADLINES[result["task"]]:
         rows.append([SCORE_NAMES[key], *(percent(scores[key]) for scores in protocols.values())])
     first = next(iter(protocols.values()))
     key = "per_class" if result["task"] == "classification" else "per_class_iou"

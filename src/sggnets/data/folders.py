@@ -51,11 +51,12 @@ def load(folder: Path, request: Request) -> Dataset:
         paths = [path for path, place in places.items() if place[0] == split]
         # Training looks at the test clouds only to leave out their copies.
         if paths and ("train" in request.splits or split in request.splits):
-            samples = read_files(paths, request, f"Reading {split}")
+            title = f"Reading {split}"
             if task == "classification":
-                labels = (np.array(classes.index(places[path][1])) for path in paths)
-                samples = [s._replace(labels=n) for s, n in zip(samples, labels, strict=True)]
-            splits[split] = Split(samples)
+                labels = [classes.index(places[path][1]) for path in paths]
+                splits[split] = Split(read_classified(paths, labels, request, title))
+            else:
+                splits[split] = Split(_read_files(paths, request, title))
     if not splits and "train" not in request.splits:
         return load(folder, replace(request, splits=("train",)))
     if task != "classification":
@@ -90,7 +91,14 @@ def _segmentation(paths: list[Path], request: Request) -> Task:
     return "scene-segmentation" if np.median(sizes) > SCENE_POINTS else "part-segmentation"
 
 
-def read_files(paths: list[Path], request: Request, title: str) -> list[Sample]:
+def read_classified(
+    paths: list[Path], labels: list[int], request: Request, title: str
+) -> list[Sample]:
+    samples = _read_files(paths, replace(request, task="classification"), title)
+    return [s._replace(labels=np.array(n)) for s, n in zip(samples, labels, strict=True)]
+
+
+def _read_files(paths: list[Path], request: Request, title: str) -> list[Sample]:
     """Prepared clouds with their files' own label values, through the cache."""
     count = max(_STORED_POINTS, request.points or 0)
     settings = (

@@ -19,7 +19,8 @@ from ..training.trainer import has_bfloat16
 _NORM_OPERATIONS = 4
 
 
-def _surfaces(batch: int, size: int) -> torch.Tensor:
+def ellipsoids(batch: int, size: int) -> torch.Tensor:
+    """Random points to time networks on: real clouds lie on surfaces."""
     points = torch.randn(batch, size, 3, generator=torch.Generator().manual_seed(0))
     return nn.functional.normalize(points, dim=2) * torch.tensor([1.0, 0.7, 0.4])
 
@@ -53,7 +54,7 @@ def operations(name: str, size: int) -> float:
         elif type(module) is nn.Linear:
             charge(module, module.out_features, torch.numel)
     with ops.use_twins(), torch.no_grad():
-        model(_surfaces(2, size))
+        model(ellipsoids(2, size))
     return total / 2e9
 
 
@@ -65,7 +66,7 @@ def _best_seconds(step: Callable[[], torch.Tensor], repeats: int) -> float:
 def seconds(name: str, size: int) -> float:
     """To label a batch of 16, in float32."""
     device = create_accelerator().device
-    model, points = create_model(name).to(device).eval(), _surfaces(16, size).to(device)
+    model, points = create_model(name).to(device).eval(), ellipsoids(16, size).to(device)
     with torch.inference_mode():
         return _best_seconds(lambda: model(points), 4)
 
@@ -75,7 +76,7 @@ def training_seconds(name: str, task: Task, size: int) -> float:
     device = create_accelerator().device
     model = create_model(name, task=task).to(device)
     batch = 32 if device.type == "cuda" else min(max(2**13 // size, 2), 32)
-    points = _surfaces(batch, size).to(device)
+    points = ellipsoids(batch, size).to(device)
 
     def step() -> torch.Tensor:
         with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):

@@ -16,6 +16,7 @@ from ..data.layouts import load_dataset
 from ..data.preprocess import even_sample, take
 from ..io.files import write_atomically
 from ..io.runs import WEIGHTS
+from ..names import HEADLINES
 from ..training.checkpoint import CHECKPOINT
 from ..training.config import make_config
 from ..training.evaluation import evaluate
@@ -23,12 +24,6 @@ from ..training.log import read_history
 from ..training.loop import train
 from ..training.plan import request_for
 from .catalogue import BENCHMARKS, Cell
-
-_METRICS = {
-    "classification": "accuracy",
-    "part-segmentation": "class_miou",
-    "scene-segmentation": "miou",
-}
 
 
 @dataclass(frozen=True)
@@ -82,7 +77,7 @@ class Store:
                 dataset = _degraded(dataset, size, keep, cell.noise)
             scores = evaluate(run, dataset, rotations=[cell.test], points=keep)[cell.test]
             write_atomically(saved, json.dumps(scores).encode())
-        scores, metric = json.loads(saved.read_bytes()), _METRICS[BENCHMARKS[cell.data].task]
+        scores, metric = json.loads(saved.read_bytes()), HEADLINES[BENCHMARKS[cell.data].task][0]
         score = scores["per_category_iou"][cell.category] if cell.category else scores[metric]
         return None if score is None else 100 * score
 

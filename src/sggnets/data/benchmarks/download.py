@@ -18,6 +18,7 @@ _HUB = "https://huggingface.co/datasets"
 _STANFORD = "https://shapenet.cs.stanford.edu/media"
 _PARTS = "shapenetcore_partanno_segmentation_benchmark_v0_normal.zip"
 _RESEARCH = "for research use only"
+_MODELNET_TERMS = f"ModelNet40 (Wu et al., 2015) is {_RESEARCH}: https://modelnet.cs.princeton.edu"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ SOURCES = {
             "https://github.com/ma-xu/pointMLP-pytorch/releases/download/Modenet40_dataset/modelnet40_ply_hdf5_2048.zip",
             f"{_STANFORD}/modelnet40_ply_hdf5_2048.zip",
         ),
-        f"ModelNet40 (Wu et al., 2015) is {_RESEARCH}: https://modelnet.cs.princeton.edu",
+        _MODELNET_TERMS,
     ),
     "modelnet40-normals": Source(
         "modelnet40_normal_resampled.tar.gz",
@@ -48,13 +49,13 @@ SOURCES = {
         (
             f"{_HUB}/Pointcept/modelnet40_normal_resampled-compressed/resolve/main/modelnet40_normal_resampled.tar.gz",
         ),
-        f"ModelNet40 (Wu et al., 2015) is {_RESEARCH}: https://modelnet.cs.princeton.edu",
+        _MODELNET_TERMS,
     ),
     "modelnet40-meshes": Source(
         "ModelNet40.zip",
         "md5:79bcee68fdf02f581938ba15f4cdca51",
         ("https://modelnet.cs.princeton.edu/ModelNet40.zip",),
-        f"ModelNet40 (Wu et al., 2015) is {_RESEARCH}: https://modelnet.cs.princeton.edu",
+        _MODELNET_TERMS,
     ),
     "shapenetpart": Source(
         _PARTS,

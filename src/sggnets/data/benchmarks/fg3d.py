@@ -1,15 +1,12 @@
 """FG3D: meshes of airplanes, cars and chairs, by subcategory. Its up axis is not documented."""
 
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from ...errors import InputError
 from ...io.cloud import plain
 from ...names import check_choice
 from ..dataset import Dataset, Request, Sample
-from ..folders import read_files
+from ..folders import read_classified
 from .common import read_lines, read_splits, wanted_features
 
 
@@ -39,11 +36,8 @@ def load(folder: Path, request: Request) -> Dataset:
             if (label := numbers.get(plain(shape.rpartition("_")[0]))) is None:
                 raise InputError(f"{listing}: {line} is of none of the subcategories")
             paths.append(meshes[shape])
-            labels.append(np.array(label))
-        samples = read_files(paths, replace(request, task="classification"), f"Sampling {split}")
-        return [
-            sample._replace(labels=label) for sample, label in zip(samples, labels, strict=True)
-        ]
+            labels.append(label)
+        return read_classified(paths, labels, request, f"Sampling {split}")
 
     splits = read_splits(request, {"train": "train", "test": "test"}, read)
     return Dataset(

@@ -1,13 +1,12 @@
 """ModelNet40: two point releases with y up, and meshes with z up."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import InputError
 from ..dataset import Dataset, Request, Sample
-from ..folders import read_files
+from ..folders import read_classified
 from .common import (
     classified_shapes,
     listed_files,
@@ -69,11 +68,8 @@ def load_meshes(folder: Path, request: Request) -> Dataset:
 
     def read(split: str) -> list[Sample]:
         paths = sorted(folder.glob(f"[!.]*/{split}/[!.]*.off"))
-        samples = read_files(paths, replace(request, task="classification"), f"Sampling {split}")
-        labels = (np.array(names.index(path.parent.parent.name)) for path in paths)
-        return [
-            sample._replace(labels=label) for sample, label in zip(samples, labels, strict=True)
-        ]
+        labels = [names.index(path.parent.parent.name) for path in paths]
+        return read_classified(paths, labels, request, f"Sampling {split}")
 
     splits = read_splits(request, _SPLITS, read)
     return Dataset("ModelNet40", "classification", names, splits, "z", features, benchmark=True)
