@@ -8,13 +8,19 @@ from ..errors import InputError
 from ..io.runs import find_run, read_config, read_run
 from ..models import PointNetwork
 
-_INHERITED = ("model", "invariant", "upright", "keep_scale", "features", "model_options")
+_INHERITED = ("model", "invariant", "upright", "keep_scale", "features")
 
 
-def inherited_options(source: str) -> dict[str, Any]:
-    """The options that decide which network a run has."""
+def with_inherited(source: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, laid over those that decide which network the source has."""
     training = read_config(find_run(source)).training
-    return {name: training[name] for name in _INHERITED if name in training}
+    inherited = {
+        name: training[name]
+        for name in _INHERITED
+        if name in training and options.get(name) is None
+    }
+    merged = (training.get("model_options") or {}) | (options.get("model_options") or {})
+    return options | inherited | {"model_options": merged or None}
 
 
 @torch.no_grad()

@@ -20,7 +20,7 @@ from ..models import list_models
 from ..names import check_choice
 from .checkpoint import CHECKPOINT
 from .config import TrainConfig, make_config, read_options
-from .finetune import inherited_options, start_from
+from .finetune import start_from, with_inherited
 from .log import Log, best_epoch, read_history
 from .plan import TRAINED_ON, Plan, make_plan, request_for
 from .scoring import create_accelerator
@@ -81,7 +81,7 @@ def train(
         )
         raise InputError(f"{folder}: it exists and is not empty; {advice} another --out")
     elif settings.finetune:
-        settings = make_config(inherited_options(settings.finetune) | options)
+        settings = make_config(with_inherited(settings.finetune, options))
     check_choice("model", settings.model, list_models())
 
     accelerator = create_accelerator()
@@ -117,6 +117,8 @@ def _resumed_options(folder: Path, earlier: RunConfig, given: dict[str, Any]) ->
         stored, value = earlier.training.get(name), json.loads(json.dumps(value))
         if isinstance(value, list) and isinstance(stored, list):
             stored, value = sorted(stored), sorted(value)
+        if isinstance(value, dict) and isinstance(stored, dict):
+            value = stored | value  # The run may have more, from fine-tuning or a migration.
         if value is not None and value != stored:
             raise InputError(
                 f"{folder}: the run has {name} = {stored}, so it cannot resume with {value}"
