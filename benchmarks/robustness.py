@@ -14,7 +14,7 @@ from sggnets.data.corruptions import add_noise, add_outliers, one_sided
 from sggnets.data.dataset import Request, Split, collate
 from sggnets.data.layouts import load_dataset
 from sggnets.data.preprocess import even_sample, take
-from sggnets.data.rotations import random_rotations
+from sggnets.pipeline.rotations import random_rotations
 
 from .timing import heading, row
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from . import nn, ops, testing
     from .inference.export import export
     from .inference.predictor import load
-    from .io.clouds import read_cloud
+    from .io.reading import read_cloud
     from .models import create_model, list_models
     from .nn import attach, make_invariant
     from .ops import spherical_descriptor
@@ -44,7 +44,7 @@ _HOMES = {
     "list_models": ".models",
     "load": ".inference.predictor",
     "make_invariant": ".nn",
-    "read_cloud": ".io.clouds",
+    "read_cloud": ".io.reading",
     "spherical_descriptor": ".ops",
     "train": ".training.loop",
 }

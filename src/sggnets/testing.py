@@ -5,10 +5,10 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from .data.rotations import random_rotations
 from .names import Axis
 from .nn.invariant import turn_normals
 from .nn.locate import float_tensors
+from .pipeline.rotations import random_rotations
 
 __all__ = ["assert_rotation_invariant"]
 

@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from sggnets.data import augment, preprocess
 from sggnets.data.dataset import Batch, Sample
-from sggnets.data.rotations import change_up, random_rotations
 from sggnets.data.scenes import as_scene, covering_tiles, random_tile
 from sggnets.io.cloud import Cloud
+from sggnets.pipeline.rotations import change_up, random_rotations
 
 
 def test_free_rotations_are_uniform_and_seeded():

@@ -6,8 +6,8 @@ from sggnets import read_cloud
 from sggnets.io.cloud import Cloud
 from sggnets.io.files import replacing
 from sggnets.io.labelled import write_labelled
-from sggnets.io.pictures import View
-from sggnets.io.views import draw, view_file
+from sggnets.pictures.figures import View
+from sggnets.pictures.views import draw, view_file
 
 UTM = np.array([639_913.26, 5_485_143.14, 84.7])
 

@@ -9,7 +9,7 @@ from sggnets.nn.blocks import SideAttention
 
 @pytest.fixture
 def block():
-    return scramble_norms(SideAttention(10, skip=0.1)).double().eval()
+    return scramble_norms(SideAttention(10, drop_path=0.1)).double().eval()
 
 
 def test_side_attention_is_its_equation(block):

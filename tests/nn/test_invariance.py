@@ -5,10 +5,10 @@ from torch import nn
 
 from examples.attach_to_subsampling import Pyramid
 from sggnets import create_model, make_invariant, ops
-from sggnets.data.rotations import random_rotations
 from sggnets.nn import CanonicalPose
 from sggnets.ops.eigen import eigenvectors
 from sggnets.ops.frames import face_axes
+from sggnets.pipeline.rotations import random_rotations
 from sggnets.testing import assert_rotation_invariant
 
 

@@ -297,7 +297,7 @@ def show(
         overwrite: Replace the picture if it exists.
     """
     from ..io.files import claim, unused_name
-    from ..io.views import draw, view_file
+    from ..pictures.views import draw, view_file
 
     view = view_file(file, field=field, columns=columns, up=up)
     default = Path(f"{file.stem}.png")

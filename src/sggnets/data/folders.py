@@ -10,8 +10,9 @@ import torch
 
 from ..errors import InputError
 from ..io.cloud import label_name
-from ..io.clouds import MESH_SAMPLES, cloud_files, read_cloud
+from ..io.listing import cloud_files
 from ..io.progress import console
+from ..io.reading import MESH_SAMPLES, read_cloud
 from ..names import Array, Axis, Task
 from .cache import cached, spilled
 from .dataset import IGNORED, Dataset, Request, Sample, Split

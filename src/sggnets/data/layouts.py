@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError
-from ..io.clouds import is_visible
+from ..io.listing import is_visible
 from . import folders
 from .benchmarks import download, fg3d, modelnet, s3dis, scanobjectnn, shapenetpart
 from .dataset import Dataset, Request

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..names import Array, Axis
+from ..pipeline.rotations import change_up, turned
 from .dataset import Sample, Split
 from .preprocess import row_keys
-from .rotations import change_up, turned
 
 # The side of the cell that a tile labels, as a share of its diameter: the cell lies inside it.
 _COLUMN_CELL, _BALL_CELL = 0.65, 0.55

@@ -6,7 +6,7 @@ import numpy as np
 import trimesh
 from trimesh import creation
 
-from ..io.meshes import sample_surface
+from ..io.mesh import sample_surface
 from .dataset import Dataset, Sample, Split
 
 Draw = Callable[[float, float], float]

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from ..data.rotations import random_rotations
 from ..data.synthetic import generate
 from ..inference.predictor import load
-from ..io.pictures import View, draw_clouds
+from ..pictures.figures import View, draw_clouds
+from ..pipeline.rotations import random_rotations
 from ..training.evaluation import evaluate
 from ..training.loop import train
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from ..data.rotations import random_rotations
 from ..inference.predictor import load
-from ..io.pictures import View, draw_clouds, label_colour, new_figure, save_figure
 from ..names import PROTOCOL_NAMES
+from ..pictures.figures import View, draw_clouds, label_colour, new_figure, save_figure
+from ..pipeline.rotations import random_rotations
 from .catalogue import Cell
 from .store import Store
 

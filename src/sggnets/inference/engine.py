@@ -11,7 +11,6 @@ from torch import Tensor
 from .. import ops
 from ..data.dataset import Batch, Sample, collate
 from ..data.preprocess import even_sample, take
-from ..data.rotations import turned
 from ..data.scenes import cell_width, covering_tiles, occupied_cells
 from ..errors import InputError
 from ..io.progress import progress_bar
@@ -20,6 +19,7 @@ from ..models import PointNetwork
 from ..names import Array
 from ..nn.layers import interpolate
 from ..ops.frames import orient, principal_axes
+from ..pipeline.rotations import turned
 
 _POINTS_PER_BATCH = 2**14
 _POINTS_PER_LOOKUP = 2**16

@@ -11,11 +11,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.cloud import Cloud
-from ..io.clouds import cloud_files, read_cloud
 from ..io.files import claim, replacing
 from ..io.labelled import write_labelled
-from ..io.pictures import View
-from ..io.views import draw
+from ..io.listing import cloud_files
+from ..io.reading import read_cloud
+from ..pictures.figures import View
+from ..pictures.views import draw
 from .predictor import Classification, Predictor, Segmentation
 
 Picture = Literal["png", "html"]

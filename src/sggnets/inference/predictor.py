@@ -10,14 +10,14 @@ import torch
 
 from ..data.dataset import IGNORED, Sample
 from ..data.preprocess import distinct_points
-from ..data.rotations import change_up, turned
 from ..errors import InputError, reading
 from ..io.cloud import Cloud
-from ..io.clouds import read_cloud
+from ..io.limits import check_count
+from ..io.reading import read_cloud
 from ..io.runs import RunConfig, read_run
-from ..io.scans import check_count
 from ..models import PointNetwork
 from ..names import AXES, METRES, Array, Axis, Unit, check_choice
+from ..pipeline.rotations import change_up, turned
 from .engine import Answer, Engine
 
 Source = Cloud | str | PathLike[str] | Array | torch.Tensor

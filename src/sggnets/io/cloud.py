@@ -4,11 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import InputError
-from ..names import Array, Feature
+from ..names import Array, Axis, Feature
+
+if TYPE_CHECKING:
+    from .mesh import Mesh
 
 _NORMALS = (("nx", "ny", "nz"), ("normalx", "normaly", "normalz"))
 _COLOURS = (
@@ -42,6 +46,31 @@ def label_name(value: object) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class Declared:
+    """What a file, or its format, says of its own values. None means that it does not say.
+
+    Attributes:
+        metres: The length of one unit of x and y, and that of one unit of z.
+        degrees: x and y are angles, as longitude and latitude are.
+        georeferenced: It lies in a coordinate reference system of the earth.
+        up: The axis that points up.
+        colour_range: The value of a colour channel at its brightest.
+        intensity_range: The lowest and the highest intensity that it can hold.
+        withheld: bool `[T]`: the rows that it marks as withheld or invalid.
+        asprs_classes: Its `classification` field is meant to hold LAS's class codes.
+    """
+
+    metres: tuple[float, float] | None = None
+    degrees: bool = False
+    georeferenced: bool = False
+    up: Axis | None = None
+    colour_range: float | None = None
+    intensity_range: tuple[float, float] | None = None
+    withheld: Array | None = None
+    asprs_classes: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Cloud:
     """A point cloud. `points` and the other properties leave out rows that are not finite.
 
@@ -49,11 +78,15 @@ class Cloud:
         rows: float64 `[T, 3]`: the coordinates of every row of the file, in its order.
         fields: The file's other columns by name, each `[T]`.
         source: What error messages call the cloud.
+        declared: What the file says of its units, up axis and ranges.
+        mesh: The mesh whose surface the rows were drawn from, if the file holds one.
     """
 
     rows: Array
     fields: dict[str, Array] = field(default_factory=dict)
     source: str = "the cloud"
+    declared: Declared = field(default_factory=Declared)
+    mesh: "Mesh | None" = None
 
     @cached_property
     def valid(self) -> Array:

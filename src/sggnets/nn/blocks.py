@@ -16,14 +16,14 @@ class Residual(nn.Module):
 
     Args:
         mixed: The channels that m is mapped from.
-        skip: How often training leaves a branch out, for each cloud.
+        drop_path: How often training leaves a branch out, for each cloud.
     """
 
-    def __init__(self, mixed: int, width: int, skip: float) -> None:
+    def __init__(self, mixed: int, width: int, drop_path: float) -> None:
         super().__init__()
         self.mix = Dense(mixed, width, slope=1.0)
         self.widen, self.narrow = Dense(width, 2 * width), Dense(2 * width, width, slope=1.0)
-        self.skip = skip
+        self.drop_path = drop_path
         for last in (self.mix, self.narrow):
             nn.init.zeros_(last.norm.weight)
 
@@ -34,7 +34,9 @@ class Residual(nn.Module):
     def _add(self, x: Tensor, branch: Tensor) -> Tensor:
         if not self.training:
             return x + branch
-        return x.addcmul(branch, nn.functional.dropout(torch.ones_like(x[:, :1, :1]), self.skip))
+        return x.addcmul(
+            branch, nn.functional.dropout(torch.ones_like(x[:, :1, :1]), self.drop_path)
+        )
 
 
 class NeighbourBlock(Residual):
@@ -46,8 +48,8 @@ class NeighbourBlock(Residual):
         x `[B, N, C]`, neighbours `[B, N, K]` -> `[B, N, C]`
     """
 
-    def __init__(self, width: int, skip: float) -> None:
-        super().__init__(width, width, skip)
+    def __init__(self, width: int, drop_path: float) -> None:
+        super().__init__(width, width, drop_path)
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
         mapped = self.mix.linear(x)
@@ -69,8 +71,8 @@ class SideAttention(Residual):
         x `[B, N, C]`, points `[B, N, 3]` on the cloud's axes -> `[B, N, C]`
     """
 
-    def __init__(self, width: int, skip: float) -> None:
-        super().__init__(_HEADS * (_HEAD_WIDTH + 6), width, skip)
+    def __init__(self, width: int, drop_path: float) -> None:
+        super().__init__(_HEADS * (_HEAD_WIDTH + 6), width, drop_path)
         self.project = Dense(width, _HEADS * (3 * _HEAD_WIDTH + 3), slope=1.0)
 
     def forward(self, x: Tensor, points: Tensor) -> Tensor:

@@ -6,9 +6,9 @@ import torch
 from ..data import augment
 from ..data.corruptions import corrupt
 from ..data.dataset import Batch, collate
-from ..data.rotations import random_rotations
 from ..data.scenes import random_tile
 from ..names import AXES
+from ..pipeline.rotations import random_rotations
 from .plan import Plan
 
 

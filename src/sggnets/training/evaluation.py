@@ -14,10 +14,10 @@ from ..data.benchmarks.s3dis import AREAS
 from ..data.dataset import IGNORED, Dataset, Split
 from ..data.identity import occurs_in, signatures
 from ..data.layouts import load_dataset
-from ..data.rotations import change_up, random_rotations
 from ..errors import InputError, reading
 from ..io.runs import CONFIG, RunConfig, find_run, read_run
 from ..names import AXES, METRES, ROTATIONS, Axis, Rotation, Unit, check_choice
+from ..pipeline.rotations import change_up, random_rotations
 from .config import make_config
 from .metrics import Tally
 from .plan import TRAINED_ON, request_for

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, reading
-from ..io import pictures
 from ..io.files import write_atomically
 from ..io.progress import console
 from ..names import SCORE_NAMES
+from ..pictures import figures
 
 METRICS = "metrics.jsonl"
 History = list[dict[str, Any]]
@@ -54,6 +54,6 @@ class Log:
                     writer.add_scalar(name, record[name], record["epoch"])
 
     def finish(self, history: History, confusion: list[list[int]] | None, names: list[str]) -> None:
-        pictures.draw_curves(self.folder / "curves.png", history)
+        figures.draw_curves(self.folder / "curves.png", history)
         if confusion:
-            pictures.draw_confusion(self.folder / "confusion.png", confusion, names)
+            figures.draw_confusion(self.folder / "confusion.png", confusion, names)

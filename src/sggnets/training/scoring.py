@@ -10,11 +10,11 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from ..data.dataset import Split
-from ..data.rotations import turned
 from ..inference.engine import Engine
 from ..io.progress import progress_bar
 from ..io.runs import RunConfig
 from ..models import PointNetwork
+from ..pipeline.rotations import turned
 from .metrics import Tally
 
 

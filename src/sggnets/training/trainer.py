@@ -14,11 +14,11 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..data.dataset import IGNORED
-from ..data.rotations import random_rotations
 from ..errors import InputError
 from ..io.progress import progress_bar
 from ..io.runs import write_weights
 from ..models import PointNetwork
+from ..pipeline.rotations import random_rotations
 from .batches import augmented, draw_batch, steps_per_epoch
 from .checkpoint import CHECKPOINT, Position, load_checkpoint, save_checkpoint
 from .log import Log, best_epoch

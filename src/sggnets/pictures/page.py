@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .files import write_atomically
-from .pictures import View
+from ..io.files import write_atomically
+from .figures import View
 
 
 def write_page(path: Path, view: View) -> None:

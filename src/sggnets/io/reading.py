@@ -1,7 +1,8 @@
 """Reading a cloud from any supported file."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -9,24 +10,22 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, reading
-from . import arrays, scans
 from .cloud import Cloud
-from .columns import Table
+from .formats import arrays, e57, las, pcd
 
 MESH_SAMPLES = 8192
 _MESHES = (".off", ".obj", ".stl", ".glb", ".step", ".stp")
 _TEXT = (".xyz", ".pts", ".csv", ".tsv", ".txt", ".asc")
 _SCANS = {
-    ".pcd": scans.read_pcd,
-    ".las": scans.read_las,
-    ".laz": scans.read_las,
-    ".e57": scans.read_e57,
+    ".pcd": pcd.read_pcd,
+    ".las": las.read_las,
+    ".laz": las.read_las,
+    ".e57": e57.read_e57,
 }
 _ARRAYS = {".npy": arrays.read_npy, ".npz": arrays.read_npz, ".bin": arrays.read_bin}
 SUFFIXES = (".ply", *_SCANS, *_MESHES, *_TEXT, *_ARRAYS)
 # What a format needs beyond the plain install: the module, and the extra that brings it.
 _EXTRAS = {".e57": ("pye57", "e57"), ".step": ("cascadio", "step"), ".stp": ("cascadio", "step")}
-_NOT_CLOUDS = ("readme", "license", "licence", "notes")
 
 
 def read_cloud(
@@ -54,38 +53,21 @@ def read_cloud(
     with reading(path), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         if path.stat().st_size == 0:
             raise ValueError("it is empty")
-        cloud = Cloud(*_read(path, suffix, names, samples), source=str(path))
+        cloud = replace(_read(path, suffix, names, samples), source=str(path))
         if not cloud.valid.any():
             raise ValueError("it holds no points with finite coordinates")
     return cloud
 
 
-def _read(path: Path, suffix: str, columns: Sequence[str] | None, samples: int) -> Table:
+def _read(path: Path, suffix: str, columns: Sequence[str] | None, samples: int) -> Cloud:
     if suffix in _SCANS:
         return _SCANS[suffix](path)
     if suffix in _ARRAYS:
-        return _ARRAYS[suffix](path, columns)
+        return Cloud(*_ARRAYS[suffix](path, columns))
     if suffix in _TEXT:
-        from .text import read_text
+        from .formats.text import read_text
 
-        return read_text(path, columns)
-    from . import meshes
+        return Cloud(*read_text(path, columns))
+    from .formats import meshes, ply
 
-    return meshes.read_ply(path, samples) if suffix == ".ply" else meshes.read_mesh(path, samples)
-
-
-def is_visible(path: Path) -> bool:
-    return not path.name.startswith((".", "__MACOSX"))
-
-
-def cloud_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The point files in and below a folder, by name, without hidden and stray ones."""
-    if folder.resolve() in above:  # A link back to a parent.
-        return
-    for path in sorted(filter(is_visible, folder.iterdir())):
-        if path.is_dir():
-            yield from cloud_files(path, (*above, folder.resolve()))
-        elif path.suffix.lower() in SUFFIXES and not (
-            path.suffix.lower() == ".txt" and path.stem.lower() in _NOT_CLOUDS
-        ):
-            yield path
+    return ply.read_ply(path, samples) if suffix == ".ply" else meshes.read_mesh(path, samples)

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from charset_normalizer import from_bytes
 
-from ..names import Array
-from .columns import Table, has_coordinates, name_columns, split_named
+from ...names import Array
+from ..columns import Table, has_coordinates, name_columns, split_named
 
 _HEAD_LINES, _CHUNK_LINES, _LONGEST_TEXT = 200, 50_000, 100
 _COMMENTS = ("#", "//", "%")

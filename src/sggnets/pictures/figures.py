@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..io.files import replacing
 from ..names import AXES, SCORE_NAMES, Array, Axis
-from .files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.dataset import Sample
 from ..names import AXES, ROTATIONS, Array, Axis, Rotation, check_choice
 from ..ops.frames import quaternion_rotations
-from .dataset import Sample
 
 
 def random_rotations(

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..names import Array
-from .cloud import plain
-from .columns import Table, has_coordinates, name_columns, split_named
-from .scans import MAX_POINTS, check_count
+from ...names import Array
+from ..cloud import plain
+from ..columns import Table, has_coordinates, name_columns, split_named
+from ..limits import MAX_POINTS, check_count
 
 _POINT_KEYS = ("points", "xyz", "pos", "coord", "coords", "vertices", "data")
 _TRIPLES = {

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..io.cloud import label_name
+from ..io.labelled import PREDICTION, read_class_names
+from ..io.reading import read_cloud
 from ..names import Axis
-from .cloud import label_name
-from .clouds import read_cloud
-from .labelled import PREDICTION, read_class_names
+from .figures import View, draw_clouds
 from .page import write_page
-from .pictures import View, draw_clouds
 
 _MOST_LABELS = 200
 

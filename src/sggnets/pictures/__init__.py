@@ -1,0 +1,1 @@
+"""Drawings of clouds and of training, as PNG files and as pages."""

@@ -1,0 +1,1 @@
+"""From a cloud to the input of a network, and back."""
