@@ -142,7 +142,7 @@ def unpacked(archive: Path) -> Path:
 
 
 def _unpack(archive: Path, folder: Path) -> Path:
-    """The folder appears only once it is whole. Neither library writes outside it."""
+    """The folder appears only once it is whole. Nothing is written outside it."""
     if folder.is_dir():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -156,11 +156,29 @@ def _unpack(archive: Path, folder: Path) -> Path:
         elif tarfile.is_tarfile(archive):
             with tarfile.open(archive) as tarred:
                 _check_room(folder.parent, sum(entry.size for entry in tarred))
-                tarred.extractall(content, filter="data")
+                _extract_tar(tarred, content)
         else:
             raise ValueError("expected a folder, or a whole zip or tar archive")
         content.rename(folder)
     return folder
+
+
+def _extract_tar(archive: tarfile.TarFile, folder: Path) -> None:
+    """Only plain files and folders, without their modes. Python 3.11.2 has no filter for that."""
+    folder.mkdir()
+    folder = folder.resolve()
+    for entry in archive:
+        target = (folder / entry.name.lstrip("/")).resolve()
+        if not target.is_relative_to(folder):
+            raise ValueError(f"its entry {entry.name} lies outside the archive's folder")
+        if entry.isdir():
+            target.mkdir(parents=True, exist_ok=True)
+        elif entry.isfile() and (source := archive.extractfile(entry)):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with source, target.open("wb") as file:
+                shutil.copyfileobj(source, file)
+        else:
+            raise ValueError(f"its entry {entry.name} is a link or a device; unpack it yourself")
 
 
 def _check_room(place: Path, size: int) -> None:

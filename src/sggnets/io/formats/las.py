@@ -1,18 +1,26 @@
 """LAS and LAZ."""
 
+import struct
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..cloud import Cloud
-from ..limits import check_count, check_whole
+from ...names import Array
+from ..cloud import Cloud, Declared
+from ..limits import check_count, check_room, check_whole
 
 _CHUNK = 1_000_000
+# The records that describe a coordinate reference system.
+_WKT, _GEO_KEYS, _GEO_DOUBLES = 2112, 34735, 34736
 
 
+@np.errstate(all="ignore")
 def read_las(path: Path) -> Cloud:
     import laspy
 
+    _check_records(path)
     with laspy.open(path) as file:
         promised = file.header.point_count
         check_count(promised)
@@ -31,4 +39,52 @@ def read_las(path: Path) -> Cloud:
         rows[:, axis] = records[name]
     names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
     columns = ((name, np.asarray(records[name])) for name in names)
-    return Cloud(rows, {name: column for name, column in columns if column.ndim == 1})
+    fields = {name: column for name, column in columns if column.ndim == 1}
+    declared = replace(
+        _declared_by_crs(header, rows), withheld=fields["withheld"] != 0, asprs_classes=True
+    )
+    return Cloud(rows, fields, declared=declared)
+
+
+def _check_records(path: Path) -> None:
+    """laspy would go on making empty records, billions of them, past the end of the file."""
+    with path.open("rb") as file:
+        head, size = file.read(247), path.stat().st_size
+    if not head.startswith(b"LASF") or len(head) < 227:
+        raise ValueError("expected a whole LAS header, which starts with LASF")
+    check_room(int.from_bytes(head[100:104], "little"), 54, size, "header records")
+    if head[25] >= 4:  # The minor version.
+        check_room(int.from_bytes(head[243:247], "little"), 60, size, "extended records")
+
+
+def _declared_by_crs(header: Any, rows: Array) -> Declared:
+    records = {
+        record.record_id: record.record_data_bytes()
+        for record in [*header.vlrs, *(header.evlrs or [])]
+        if record.user_id in ("LASF_Projection", "liblas")
+    }
+    wkt = records.get(_WKT, b"").split(b"\0")[0].decode(errors="replace").strip()
+    keys = _geo_keys(records.get(_GEO_KEYS, b""), records.get(_GEO_DOUBLES, b""))
+    if not wkt and not keys:
+        return Declared()
+    from .crs import declared_by
+
+    declared = declared_by(wkt, keys)
+    # Some writers put WGS 84 on every file. No angle is this large, even in grads.
+    if declared.degrees and np.median(np.abs(rows[:, :2]), axis=0).max() > 400:
+        return Declared()
+    return declared
+
+
+def _geo_keys(directory: bytes, doubles: bytes) -> dict[int, float]:
+    """The keys that hold a number: in the directory itself, or as an index into the doubles."""
+    keys: dict[int, float] = {}
+    for start in range(8, len(directory) - 7, 8):
+        key, place, _, value = struct.unpack_from("<4H", directory, start)
+        if place == 0:
+            keys[key] = value
+        elif place == _GEO_DOUBLES and 8 * value + 8 <= len(doubles):
+            (number,) = struct.unpack_from("<d", doubles, 8 * value)
+            if np.isfinite(number):
+                keys[key] = number
+    return keys

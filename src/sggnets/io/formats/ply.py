@@ -1,43 +1,91 @@
 """PLY clouds and meshes."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import trimesh
 
 from ...names import Array
-from ..cloud import Cloud
+from ..cloud import Cloud, Declared
+from ..colours import find_channels, range_by_type, splat_fields
 from ..columns import split_named
-from ..mesh import sample_surface
+from ..limits import MAX_FACES, check_count
+from ..mesh import Mesh
+from ..ragged import Ragged
+from .lines import as_declared
+from .ply_body import Column, read_body
+from .ply_header import Header, read_header
 
 
-def read_ply(path: Path, samples: int) -> Cloud:
+@dataclass(frozen=True, eq=False)
+class Ply:
+    """All that a PLY file holds.
+
+    Attributes:
+        tables: For each of the header's elements, a column for each of its properties: an array,
+            or a `Ragged` for a list. They have the declared types in this machine's byte order,
+            except that the floats of a text file are float64.
+    """
+
+    header: Header
+    tables: list[list[Column]]
+
+    def columns(self, element_name: str) -> dict[str, Column]:
+        """An element's columns by name, without PCL's padding. Empty if it has no rows."""
+        found = [
+            (each.name, column)
+            for element, table in zip(self.header.elements, self.tables, strict=True)
+            if element.name == element_name and element.count
+            for each, column in zip(element.properties, table, strict=True)
+            if each.name != "_"
+        ]
+        if len(columns := dict(found)) < len(found):
+            raise ValueError(f"two of its {element_name} properties have the same name")
+        return columns
+
+
+@np.errstate(all="ignore")
+def parse_ply(path: Path) -> Ply:
     with path.open("rb") as file:
-        loaded = trimesh.exchange.ply.load_ply(file, fix_texture=False, skip_materials=True)
-    elements = loaded["metadata"]["_ply_raw"]
-    for name, element in elements.items():
-        if element["length"] and name in ("vertex", "face"):
-            held = min(map(len, _properties(element).values()))
-            if held != element["length"]:
-                raise ValueError(f"it announces {element['length']} {name} rows and holds {held}")
-    if not elements.get("vertex", {}).get("length"):
+        header = read_header(file)
+        for element in header.elements:
+            if element.name == "vertex":
+                check_count(element.count)
+            check_count(element.count, f"{element.name} rows", MAX_FACES)
+        return Ply(header, read_body(file, header, path.stat().st_size - file.tell()))
+
+
+@np.errstate(all="ignore")
+def read_ply(path: Path, samples: int) -> Cloud:
+    ply = parse_ply(path)
+    if not (on_vertices := ply.columns("vertex")):
         raise ValueError("it holds no points")
-    columns = {}
-    for name, values in _properties(elements["vertex"]).items():
-        if "," in elements["vertex"]["properties"][name]:  # A list: its length, then its items.
-            continue
-        if values.dtype.kind not in "iuf" or values.size != len(values):
-            raise ValueError(f"it is cut short: some of its rows have no {name}")
-        columns[name] = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
-    vertices, fields = split_named(columns)
-    if loaded.get("faces") is None or not len(loaded["faces"]):
-        return Cloud(vertices, fields)
-    faces = trimesh.geometry.triangulate_quads(loaded["faces"])
-    return Cloud(*sample_surface(vertices, faces, fields, samples))
+    vertices, fields = split_named(_scalars(on_vertices))
+    on_faces = ply.columns("face")
+    faces, face_fields = _corners(on_faces), _scalars(on_faces)
+    if find_channels(fields):
+        colour_range = range_by_type(fields)
+    elif colours := splat_fields(fields):
+        fields, colour_range = fields | colours, 1
+    else:
+        colour_range = range_by_type(face_fields)
+    mesh = Mesh.from_faces(vertices, faces, fields, face_fields)
+    return mesh.to_cloud(samples, Declared(colour_range=colour_range))
 
 
-def _properties(element: dict[str, Any]) -> dict[str, Array]:
-    """trimesh keeps a text file's rows as a dict, and a binary one's as a structured array."""
-    data = element.get("data", {"": np.empty(0)})
-    return data if isinstance(data, dict) else {name: data[name] for name in data.dtype.names}
+def _scalars(columns: dict[str, Column]) -> dict[str, Array]:
+    return {name: column for name, column in columns.items() if not isinstance(column, Ragged)}
+
+
+def _corners(columns: dict[str, Column]) -> Ragged:
+    """The faces' list of vertices. Another, such as of texture coordinates, may come first."""
+    lists = {name: column for name, column in columns.items() if isinstance(column, Ragged)}
+    if not lists:
+        return Ragged.from_rows(np.empty((0, 3), np.int64))
+    names = [name for name in ("vertex_indices", "vertex_index") if name in lists]
+    if not names and len(lists) > 1:
+        raise ValueError("its faces have several lists, and none is named vertex_indices")
+    corners = lists[(names or list(lists))[0]]
+    if corners.values.dtype.kind == "f":
+        return Ragged(as_declared(corners.values, np.dtype(np.int64)), corners.lengths)
+    return corners

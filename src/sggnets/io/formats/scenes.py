@@ -1,0 +1,119 @@
+"""GLB and STEP: scenes of placed parts, through trimesh."""
+
+import io
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import trimesh
+
+from ...names import Array
+from ..colours import channel_fields
+from ..limits import MAX_FACES, check_count
+from ..mesh import Mesh
+from ..ragged import Ragged
+
+_DRACO = "KHR_draco_mesh_compression"
+
+
+def read_glb(path: Path) -> Mesh:
+    content = path.read_bytes()
+    if len(content) < 20 or not content.startswith(b"glTF"):
+        raise ValueError("expected a GLB file, which starts with glTF")
+    size = int.from_bytes(content[12:16], "little")
+    if 20 + size > len(content):
+        raise ValueError("it is cut short")
+    description = json.loads(content[20 : 20 + size].decode(errors="replace"))
+    for name in description.get("extensionsRequired", []):
+        if name.endswith("_meshopt_compression"):
+            raise ValueError(f"it is compressed with {name}; export it without")
+    for accessor in description.get("accessors", []):
+        check_count(accessor["count"], "values in one array", 3 * MAX_FACES)
+    is_draco = any(
+        _DRACO in primitive.get("extensions", {})
+        for mesh in description.get("meshes", [])
+        for primitive in mesh["primitives"]
+    )
+    is_required = _DRACO in description.get("extensionsRequired", [])
+    if is_draco and is_required and find_spec("DracoPy") is None:
+        raise ValueError("it is compressed with Draco, which needs sggnets' [draco] extra")
+    scene = _load(content, "glb")
+    # trimesh leaves zeros where it fails to decode.
+    if is_draco and not all(part.vertices.any() for part in scene.geometry.values()):
+        raise ValueError("its Draco data is damaged")
+    return _flatten(scene)
+
+
+def read_step(path: Path) -> Mesh:
+    """In metres, whatever the file's unit, and along the file's own axes."""
+    content = path.read_bytes()
+    # OpenCASCADE would print its own complaint, to standard output.
+    if b"END-ISO-10303-21" not in content:
+        raise ValueError("expected a whole STEP file, which ends with END-ISO-10303-21")
+    return _flatten(_load(content, "step"))
+
+
+def _load(content: bytes, kind: str) -> trimesh.Scene:
+    # From memory, so that a file cannot make trimesh open the others that it names.
+    return trimesh.load_scene(io.BytesIO(content), kind, process=False, skip_materials=True)
+
+
+def _flatten(scene: trimesh.Scene) -> Mesh:
+    """The triangles of all parts, in their places; or, if there are none, the points."""
+    placed = [scene.graph[node] for node in scene.graph.nodes_geometry]
+    surfaces = [each for each in placed if len(_faces(scene.geometry[each[1]]))]
+    points = [each for each in placed if isinstance(scene.geometry[each[1]], trimesh.PointCloud)]
+    if not (placed := surfaces or points):
+        raise ValueError("it holds no triangles and no points")
+    check_count(sum(len(scene.geometry[name].vertices) for _, name in placed))
+    check_count(sum(len(_faces(scene.geometry[name])) for _, name in placed), "faces", MAX_FACES)
+
+    # Vertices and faces go in the order of the file's meshes, and sampling in that of the scene.
+    ranks = {name: rank for rank, name in enumerate(scene.geometry)}
+    vertices, faces, fields, face_indices = [], [], [], {}
+    vertex_count = face_count = 0
+    for index in sorted(range(len(placed)), key=lambda index: ranks[placed[index][1]]):
+        transform, name = placed[index]
+        part = scene.geometry[name]
+        own = _faces(part)
+        if len(own) and own.max() >= len(part.vertices):
+            raise ValueError("a face refers to a vertex that is not among those of its part")
+        if np.linalg.det(transform[:3, :3]) < 0:  # A mirror turns the faces inside out.
+            own = own[:, [0, 2, 1]]
+        vertices.append(trimesh.transform_points(part.vertices, transform))
+        faces.append(own + vertex_count)
+        fields.append(_fields(part))
+        face_indices[index] = face_count + np.arange(len(own))
+        vertex_count, face_count = vertex_count + len(part.vertices), face_count + len(own)
+    shared = {
+        name: np.concatenate([each[name] for each in fields])
+        for name in fields[0]
+        if all(name in each for each in fields)
+    }
+    triangles = np.concatenate(faces)
+    order = np.concatenate([face_indices[index] for index in range(len(placed))])
+    return Mesh(
+        np.concatenate(vertices), Ragged.from_rows(triangles), triangles[order], order, shared
+    )
+
+
+def _faces(part: Any) -> Array:
+    if not isinstance(part, trimesh.Trimesh):
+        return np.empty((0, 3), np.int64)
+    return np.asarray(part.faces, np.int64).reshape(-1, 3)
+
+
+def _fields(part: Any) -> dict[str, Array]:
+    """Vertex colours, and a file's own attributes of one number a vertex, such as _LABEL."""
+    fields = {
+        name: np.reshape(values, -1)
+        for name, values in getattr(part, "vertex_attributes", {}).items()
+        if np.size(values) == len(part.vertices)
+    }
+    if part.visual is not None and part.visual.kind == "vertex":
+        colours = np.asarray(part.visual.vertex_colors)
+        if len(colours) == len(part.vertices):
+            fields |= channel_fields(colours[:, :3])
+    return fields
