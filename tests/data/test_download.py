@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import tarfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -95,3 +96,36 @@ def test_an_archive_on_disk(tmp_path):
 def test_a_set_without_a_mirror_names_its_files():
     with pytest.raises(InputError, match=r"_subcategories\.txt.*drive\.google\.com.*into"):
         load_dataset("fg3d")
+
+
+def tar(path, *entries):
+    with tarfile.open(path, "w:gz") as tarred:
+        for name, kind in entries:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.mode, entry.linkname = kind, 0o4000, "../elsewhere"
+            entry.size = 4 if kind == tarfile.REGTYPE else 0
+            tarred.addfile(entry, io.BytesIO(b"text"))
+    return path
+
+
+def test_a_tar_archive_gives_plain_files_inside_its_folder(tmp_path):
+    entries = (".", tarfile.DIRTYPE), ("./a/b.xyz", tarfile.REGTYPE), ("/c.xyz", tarfile.REGTYPE)
+    folder = download.unpacked(tar(tmp_path / "a.tgz", *entries))
+    assert (folder / "a/b.xyz").read_text() == (folder / "c.xyz").read_text() == "text"
+    assert (folder / "c.xyz").stat().st_mode & 0o4600 == 0o600
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        ("../../escaped", tarfile.REGTYPE),
+        ("a/../../../escaped", tarfile.DIRTYPE),
+        ("escaped", tarfile.SYMTYPE),
+        ("escaped", tarfile.LNKTYPE),
+        ("escaped", tarfile.FIFOTYPE),
+    ],
+)
+def test_other_tar_entries_are_refused(tmp_path, entry):
+    with pytest.raises(InputError, match=r"a\.tgz.*escaped"):
+        download.unpacked(tar(tmp_path / "a.tgz", entry))
+    assert not list((cache_folder() / "archives").iterdir())
