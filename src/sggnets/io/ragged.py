@@ -41,9 +41,9 @@ class Ragged:
         """int64 `[N]`: where each list begins in `values`."""
         return self.lengths.cumsum() - self.lengths
 
-    def columns(self, first: int, count: int) -> Array:
+    def columns(self, first: Array | int, count: int) -> Array:
         """`[N, count]`: the values of each list from `first` on. The lists must be that long."""
-        return self.values[self.starts[:, None] + np.arange(first, first + count)]
+        return np.take(self.values, np.add.outer(self.starts + first, np.arange(count)))
 
 
 def ranges(starts: Array, lengths: Array, step: int = 1) -> Array:

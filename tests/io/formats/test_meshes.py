@@ -158,20 +158,13 @@ def test_a_mirrored_node_has_outward_normals(tmp_path):
     assert ((cloud.points * cloud.normals).sum(axis=1) > 0.49).all()
 
 
-def draco_glb(data):
-    name = "KHR_draco_mesh_compression"
-    extension = {name: {"bufferView": 0, "attributes": {"POSITION": 0}}}
-    primitive = {"attributes": {"POSITION": 0}, "indices": 1, "extensions": extension}
+def glb(data, primitive, accessors):
     description = {
         "asset": {"version": "2.0"},
-        "extensionsRequired": [name],
         "scenes": [{"nodes": [0]}],
         "nodes": [{"mesh": 0}],
-        "meshes": [{"primitives": [primitive]}],
-        "accessors": [
-            {"componentType": 5126, "count": 8, "type": "VEC3"},
-            {"componentType": 5125, "count": 36, "type": "SCALAR"},
-        ],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}} | primitive]}],
+        "accessors": accessors,
         "bufferViews": [{"buffer": 0, "byteLength": len(data)}],
         "buffers": [{"byteLength": len(data)}],
     }
@@ -179,6 +172,22 @@ def draco_glb(data):
     body = struct.pack("<I4s", len(text), b"JSON") + text
     body += struct.pack("<I4s", len(data), b"BIN") + data
     return struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body
+
+
+def test_quantized_positions_are_fractions(tmp_path):
+    data = struct.pack("<9h", 0, 0, 0, 32767, 0, 0, 0, -32768, 0)
+    accessor = {"bufferView": 0, "componentType": 5122, "count": 3, "type": "VEC3"}
+    mesh = read(tmp_path, "a.glb", glb(data, {}, [accessor | {"normalized": True}])).mesh
+    assert mesh.vertices.tolist() == [[0, 0, 0], [1, 0, 0], [0, -1, 0]]
+
+
+def draco_glb(data):
+    extensions = {"KHR_draco_mesh_compression": {"bufferView": 0, "attributes": {"POSITION": 0}}}
+    accessors = [
+        {"componentType": 5126, "count": 8, "type": "VEC3"},
+        {"componentType": 5125, "count": 36, "type": "SCALAR"},
+    ]
+    return glb(data, {"indices": 1, "extensions": extensions}, accessors)
 
 
 def test_draco(tmp_path, monkeypatch):

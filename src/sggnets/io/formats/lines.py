@@ -13,6 +13,7 @@ from ..limits import check_whole
 from ..ragged import Ragged
 
 _BLOCK = 2**14
+_MAX_SURPLUS = 64
 
 
 @contextmanager
@@ -39,13 +40,13 @@ def check_ended(lines: Iterator[str]) -> None:
 def read_columns(
     lines: Iterator[str], count: int, types: Sequence[np.dtype[Any]], what: str
 ) -> list[Array]:
-    """A table of `count` rows, by column. Columns beyond `types` are passed over."""
+    """A table of `count` rows, by column. A few columns beyond `types` are passed over."""
     columns = [np.empty(count, text_type(dtype)) for dtype in types]
     # Writers put "3.0" in integer columns, so all that float64 holds exactly is parsed as that.
     parsed = [dtype if dtype.itemsize == 8 else np.dtype(np.float64) for dtype in types]
     start = 0
     for block in blocks(lines, count, what):
-        surplus = [np.dtype(np.float64)] * (len(block[0].split()) - len(types))
+        surplus = [np.dtype(np.float64)] * min(len(block[0].split()) - len(types), _MAX_SURPLUS)
         layout = np.dtype([("", dtype) for dtype in parsed + surplus])
         try:
             table = np.loadtxt(block, layout, comments=None, ndmin=1)

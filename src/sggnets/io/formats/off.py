@@ -47,7 +47,7 @@ def _colours(rows: Ragged, used: Array | int) -> dict[str, Array]:
     """The colours that follow the first `used` numbers, if every row has one."""
     if not len(rows) or (rows.lengths < used + 3).any():
         return {}
-    return byte_fields(rows.values[(rows.starts + used)[:, None] + np.arange(3)])
+    return byte_fields(rows.columns(used, 3))
 
 
 def _integers(values: Array) -> Array:

@@ -82,7 +82,7 @@ def _corners(columns: dict[str, Column]) -> Ragged:
     lists = {name: column for name, column in columns.items() if isinstance(column, Ragged)}
     if not lists:
         return Ragged.from_rows(np.empty((0, 3), np.int64))
-    names = [name for name in ("vertex_indices", "vertex_index") if name in lists]
+    names = [name for name in lists if name in ("vertex_indices", "vertex_index")]
     if not names and len(lists) > 1:
         raise ValueError("its faces have several lists, and none is named vertex_indices")
     corners = lists[(names or list(lists))[0]]

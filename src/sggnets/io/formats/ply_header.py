@@ -102,7 +102,7 @@ def _header_lines(file: BinaryIO) -> list[bytes]:
 
 def _property(words: list[str], order: str) -> Property:
     def dtype(name: str) -> np.dtype[Any]:
-        return np.dtype(_TYPES[name]).newbyteorder(order)
+        return np.dtype(order + np.dtype(_TYPES[name]).str[1:])
 
     if words[0] != "list":
         return Property(" ".join([words[1], *words[2:]]), dtype(words[0]))

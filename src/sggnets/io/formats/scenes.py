@@ -16,6 +16,10 @@ from ..mesh import Mesh
 from ..ragged import Ragged
 
 _DRACO = "KHR_draco_mesh_compression"
+# The primitives that trimesh makes a part of: points, lines, triangles and strips.
+_LOADED_MODES = (0, 1, 4, 5)
+# By glTF's codes for signed and unsigned bytes and shorts.
+_LARGEST = {5120: 127, 5121: 255, 5122: 32767, 5123: 65535}
 
 
 def read_glb(path: Path) -> Mesh:
@@ -31,19 +35,27 @@ def read_glb(path: Path) -> Mesh:
             raise ValueError(f"it is compressed with {name}; export it without")
     for accessor in description.get("accessors", []):
         check_count(accessor["count"], "values in one array", 3 * MAX_FACES)
-    is_draco = any(
-        _DRACO in primitive.get("extensions", {})
-        for mesh in description.get("meshes", [])
-        for primitive in mesh["primitives"]
-    )
-    is_required = _DRACO in description.get("extensionsRequired", [])
-    if is_draco and is_required and find_spec("DracoPy") is None:
+    primitives = [each for mesh in description.get("meshes", []) for each in mesh["primitives"]]
+    is_draco = any(_DRACO in each.get("extensions", {}) for each in primitives)
+    if is_draco and find_spec("DracoPy") is None:
         raise ValueError("it is compressed with Draco, which needs sggnets' [draco] extra")
     scene = _load(content, "glb")
     # trimesh leaves zeros where it fails to decode.
     if is_draco and not all(part.vertices.any() for part in scene.geometry.values()):
         raise ValueError("its Draco data is damaged")
+    _scale_normalized(scene, primitives, description.get("accessors", []))
     return _flatten(scene)
+
+
+def _scale_normalized(scene: trimesh.Scene, primitives: list[Any], accessors: list[Any]) -> None:
+    """Quantized positions can be fractions of their type's largest value. trimesh misses that."""
+    loaded = [each for each in primitives if each.get("mode", 4) in _LOADED_MODES]
+    positions = [accessors[each["attributes"]["POSITION"]] for each in loaded]
+    if any(accessor.get("normalized") for accessor in positions):
+        for part, accessor in zip(scene.geometry.values(), positions, strict=True):
+            if accessor.get("normalized") and accessor["componentType"] in _LARGEST:
+                largest = _LARGEST[accessor["componentType"]]
+                part.vertices = np.maximum(part.vertices / largest, -1)
 
 
 def read_step(path: Path) -> Mesh:

@@ -21,7 +21,7 @@ def read_stl(path: Path) -> Mesh:
         head, room = file.read(2**12), path.stat().st_size - _HEADER_SIZE
         count = int.from_bytes(head[80:_HEADER_SIZE], "little")
         # Binary files often start with "solid" too. Text, taken as a count, asks for gigabytes.
-        if count * _TRIANGLE.itemsize > room and re.search(rb"(?i)outer\s+loop|endsolid", head):
+        if count * _TRIANGLE.itemsize > room and re.search(rb"(?i)facet\s|endsolid", head):
             vertices = _read_text(path)
         elif room < 0 or (head.isascii() and b"\0" not in head):
             raise ValueError("expected the triangles of an STL file, as text or binary")
@@ -48,6 +48,6 @@ def _read_text(path: Path) -> Array:
     check_count(len(lines), "vertices")
     if text.rfind("endsolid") < text.rfind("vertex"):
         raise ValueError("it is cut short: expected endsolid after its last triangle")
-    if len(lines) != 3 * text.count("outer"):
+    if len(lines) % 3:
         raise ValueError("expected three vertices for each of its facets")
     return coordinates(read_ragged(lines, len(lines), "vertices"))
