@@ -147,3 +147,12 @@ def test_billions_of_header_records_are_refused(tmp_path, place):
     content = small()
     with pytest.raises(InputError, match="records, and is too short"):
         read(tmp_path, "a.las", content[:place] + b"\xff" * 4 + content[place + 4 :])
+
+
+def test_a_laz_with_billions_of_chunks_is_refused(tmp_path):
+    content = bytearray(write(laspy.read(io.BytesIO(small())), compress=True))
+    (points,) = struct.unpack_from("<I", content, 96)
+    (table,) = struct.unpack_from("<q", content, points)
+    struct.pack_into("<I", content, table + 4, 4_000_000_000)
+    with pytest.raises(InputError, match="chunks, and is too short"):
+        read(tmp_path, "a.laz", content)

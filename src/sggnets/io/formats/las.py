@@ -20,10 +20,14 @@ _WKT, _GEO_KEYS, _GEO_DOUBLES = 2112, 34735, 34736
 def read_las(path: Path) -> Cloud:
     import laspy
 
+    from .laz import checked_backend
+
     _check_records(path)
     with laspy.open(path) as file:
         promised = file.header.point_count
         check_count(promised)
+        if promised and file.header.are_points_compressed:
+            file.laz_backend = checked_backend(path, file.header)
         # Chunk by chunk, so that memory follows the points that are there and not the claim.
         chunks = [chunk.array for chunk in file.chunk_iterator(_CHUNK)]
         check_whole(promised, sum(map(len, chunks)))
