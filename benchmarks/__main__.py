@@ -19,6 +19,7 @@ TABLES = {
     **dict.fromkeys(["eager", "other_shapes", "compiled", "memory", "prediction"], "networks"),
     **dict.fromkeys(["knn", "sampling", "descriptor"], "operators"),
     **dict.fromkeys(["start", "loading"], "command"),
+    "tables": "reading",
 }
 
 

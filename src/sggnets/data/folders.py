@@ -10,7 +10,7 @@ import torch
 
 from ..errors import InputError
 from ..io.cloud import label_name
-from ..io.listing import cloud_files
+from ..io.listing import list_folder
 from ..io.progress import console
 from ..io.reading import MESH_SAMPLES, read_cloud
 from ..names import Array, Axis, Task
@@ -69,7 +69,7 @@ def load(folder: Path, request: Request) -> Dataset:
 
 def _places(folder: Path) -> dict[Path, tuple[str, str]]:
     """Each file's split and class, from the first two folders on its way."""
-    ways = {path: path.relative_to(folder).parts[:-1][:2] for path in cloud_files(folder)}
+    ways = {path: path.relative_to(folder).parts[:-1][:2] for path in list_folder(folder).clouds}
     tops = {way[0].lower() for way in ways.values() if way}
     # Beside other classes, a folder called "train" holds trains.
     splits_first = tops <= _SPLITS.keys()

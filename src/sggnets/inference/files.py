@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..io.cloud import Cloud
 from ..io.files import claim, replacing
 from ..io.labelled import write_labelled
-from ..io.listing import cloud_files
+from ..io.listing import list_folder
 from ..io.reading import read_cloud
 from ..pictures.figures import View
 from ..pictures.views import draw
@@ -27,7 +27,9 @@ def expand(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
     """Each file, with its path below the folder that was given for it."""
     files = []
     for path in paths:
-        inside = list(cloud_files(path)) if path.is_dir() else []
+        inside = (
+            [each for each in list_folder(path).clouds if each != path] if path.is_dir() else []
+        )
         files += [(file, file.relative_to(path)) for file in inside] or [(path, Path(path.name))]
     return files
 

@@ -1,102 +1,129 @@
-"""Finds the coordinates among a table's columns, or says that it cannot."""
+"""Which names stand for coordinates, and what they say of their units."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..errors import InputError
 from ..names import Array
-from .cloud import plain
+from .cloud import _LABELS, Declared, plain
 
 Table = tuple[Array, dict[str, Array]]  # Coordinates, and the other fields.
 
-_COORDINATES = (
-    ("x", "y", "z"),
-    *((f"{word}x", f"{word}y", f"{word}z") for word in ("pos", "position", "point", "coord")),
-    *((f"x{word}", f"y{word}", f"z{word}") for word in ("m", "mm", "pos", "coord", "coordinate")),
-    *(("easting", "northing", word) for word in ("elevation", "height", "altitude", "z")),
-    ("points0", "points1", "points2"),
+ADVICE = "name the columns with `columns`, such as id,x,y,z"
+_AFFIXES = ("pos", "position", "point", "pt", "p", "coord", "coordinate", "vertex", "world")
+_HEIGHTS = ("z", "elevation", "elev", "ele", "height", "altitude", "alt", "h", "up", "u")
+_LONGITUDES, _LATITUDES = ("longitude", "lon", "lng", "long"), ("latitude", "lat")
+# The spellings of x, of y and of z that go together. The first that a table has are taken.
+_COORDINATES: tuple[tuple[Sequence[str], ...], ...] = (
+    (["x"], ["y"], ["z"]),
+    *(([f"{word}x"], [f"{word}y"], [f"{word}z"]) for word in _AFFIXES),
+    *(([f"x{word}"], [f"y{word}"], [f"z{word}"]) for word in _AFFIXES),
+    (["points0"], ["points1"], ["points2"]),
+    (["easting", "east", "e"], ["northing", "north", "n"], _HEIGHTS),
+    (["rechtswert"], ["hochwert"], ["höhe", "hoehe", *_HEIGHTS]),
+    (["x"], ["y"], _HEIGHTS[1:-3]),
+    (_LONGITUDES, _LATITUDES, [*_HEIGHTS, "depth"]),
 )
-_ADVICE = "name the columns in order, such as --columns id,x,y,z"
+_METRES = {
+    name: length
+    for length, names in {
+        1e-6: "um µm μm micron microns",
+        1e-3: "mm millimetre millimetres millimeter millimeters",
+        1e-2: "cm centimetre centimetres centimeter centimeters",
+        1.0: "m metre metres meter meters",
+        1e3: "km",
+        0.0254: "in inch inches",
+        0.3048: "ft foot feet ift",
+        1200 / 3937: "usft ftus sft ussurveyfoot ussurveyfeet",
+    }.items()
+    for name in names.split()
+}
+_DEGREES = ("deg", "degree", "degrees", "dd", "°")
+_UNIT = "|".join([*_METRES, *_DEGREES])
+_TRAILING_UNIT = re.compile(rf"(.+?)(?:[\s_/.-]|\sin\s)({_UNIT})|([xyz])(mm|cm|m|ft)")
+
+
+class NotACloud(InputError):
+    """A table or text that holds something else than points, such as a list of prices."""
+
+
+def _name_and_unit(name: str) -> tuple[str, str]:
+    name = name.strip().lower()[:200]
+    if bracketed := re.search(r"[(\[](.*)[)\]]", name):
+        return plain(name), re.sub(r"[\s_.-]", "", bracketed[1])
+    if trailing := _TRAILING_UNIT.fullmatch(name):
+        return plain(trailing[1] or trailing[3]), trailing[2] or trailing[4]
+    return plain(name), ""
+
+
+def coordinate_columns(names: Sequence[str]) -> list[int] | None:
+    """The places of x, y and z among these names, if they are there."""
+    bare = [_name_and_unit(name)[0] for name in names]
+    for spellings in _COORDINATES:
+        found = [next((word for word in words if word in bare), "") for words in spellings]
+        if all(found):
+            return [_place(word, bare, names) for word in found]
+    return None
+
+
+def _place(word: str, bare: list[str], names: Sequence[str]) -> int:
+    """Of x_mm and x, the one without a unit."""
+    places = [index for index, each in enumerate(bare) if each == word]
+    return next((index for index in places if plain(names[index]) == word), places[0])
+
+
+def is_label_name(name: str) -> bool:
+    return plain(name) in (*_LABELS, "labels")
+
+
+def has_coordinates(names: Sequence[str]) -> bool:
+    return coordinate_columns(names) is not None
+
+
+def find_coordinates(names: Sequence[str]) -> list[int]:
+    """The places of x, y and z, which must be there, and only once."""
+    if (axes := coordinate_columns(names)) is None:
+        raise ValueError(no_coordinates(names))
+    spelt = [plain(name) for name in names]
+    if repeated := [names[axis] for axis in axes if spelt.count(spelt[axis]) > 1]:
+        raise ValueError(f"it has several columns named {repeated[0]}; {ADVICE}")
+    return axes
+
+
+def no_coordinates(names: Sequence[str]) -> str:
+    listed = " ".join(", ".join(names).split())
+    listed = listed if len(listed) <= 80 else f"{listed[:77]}..."
+    return f"none of its columns ({listed}) are x, y and z; {ADVICE}"
+
+
+def declared_by(names: Sequence[str]) -> Declared:
+    """What the names of x, y and z say: that they are degrees, or in some unit of length."""
+    (x, x_unit), (y, y_unit), (_, z_unit) = map(_name_and_unit, names)
+    if {x, y} <= {*_LONGITUDES, *_LATITUDES} and x_unit not in _METRES:
+        return Declared(degrees=True, georeferenced=True)
+    if x_unit in _DEGREES and y_unit in _DEGREES:
+        return Declared(degrees=True)
+    lengths = {_METRES[unit] for unit in (x_unit, y_unit) if unit in _METRES}
+    if len(lengths) > 1:
+        raise ValueError(f"its columns {names[0]} and {names[1]} have different units")
+    if not lengths:
+        return Declared()
+    across = lengths.pop()
+    return Declared(metres=(across, _METRES.get(z_unit, across)))
+
+
+def stack_coordinates(names: Sequence[str], columns: Sequence[Array]) -> Array:
+    for name, column in zip(names, columns, strict=True):
+        if column.dtype.kind not in "iuf" or column.ndim != 1:
+            raise ValueError(f"expected numbers in its column {name}")
+    return np.stack(columns, axis=1, dtype=np.float64)
 
 
 def split_named(columns: dict[str, Array]) -> Table:
     """Take the coordinates out of columns that have names."""
-    names = [plain(name) for name in columns]
-    axes = next((axes for axes in _COORDINATES if set(axes) <= set(names)), None)
-    if axes is None:
-        raise ValueError(f"none of its columns ({', '.join(columns)}) are x, y and z; {_ADVICE}")
-    if any(names.count(axis) > 1 for axis in axes):
-        raise ValueError(f"it has several columns for one coordinate; {_ADVICE}")
-    keys = [list(columns)[names.index(axis)] for axis in axes]
-    if words := [key for key in keys if columns[key].dtype.kind not in "iuf"]:
-        raise ValueError(f"expected numbers in its column {words[0]}")
-    rows = np.stack([columns[key] for key in keys], axis=1, dtype=np.float64)
+    names = list(columns)
+    keys = [names[axis] for axis in find_coordinates(names)]
+    rows = stack_coordinates(keys, [columns[key] for key in keys])
     return rows, {name: column for name, column in columns.items() if name not in keys}
-
-
-def has_coordinates(names: Sequence[str]) -> bool:
-    return any(set(axes) <= {plain(name) for name in names} for axes in _COORDINATES)
-
-
-def name_columns(
-    columns: Sequence[Array], header: Sequence[str] | None, given: Sequence[str] | None
-) -> dict[str, Array]:
-    """Name columns as the user says, else as the header does, else by what they hold."""
-    if given and len(given) > len(columns):
-        raise ValueError(f"{len(given)} columns were named, and it has {len(columns)}")
-    numeric = [index for index, column in enumerate(columns) if column.dtype.kind in "iuf"]
-    names = list(given or header or _guess(columns, numeric))
-    if (
-        not given
-        and len(numeric) == 3
-        and not {"x", "y", "z"} & set(map(plain, names))
-        and not has_coordinates(names)
-    ):
-        for index, axis in zip(numeric, "xyz", strict=True):
-            names[index] = axis
-    names += [""] * (len(columns) - len(names))
-    named: dict[str, Array] = {}
-    for number, (name, column) in enumerate(zip(names, columns, strict=True), 1):
-        if name in named and plain(name) in ("x", "y", "z"):
-            raise ValueError(f"it has several columns named {name}; {_ADVICE}")
-        named[name if plain(name) and name not in named else f"column{number}"] = column
-    return named
-
-
-def _whole(column: Array) -> bool:
-    return bool((column == np.round(column))[np.isfinite(column)].all())
-
-
-def _guess(columns: Sequence[Array], numeric: list[int]) -> list[str]:
-    """x, y and z come first; then three unit-length columns are normals, three bytes a colour."""
-    if len(numeric) < 3:
-        raise ValueError(f"expected at least 3 columns of numbers, found {len(numeric)}")
-    first, *others = (columns[index] for index in numeric[:4])
-    if len(others) == 3 and len(first) > 2 and _whole(first):
-        counts_up = bool((np.diff(first) > 0).all())
-        if counts_up or (first.min() < first.max() and not any(map(_whole, others))):
-            raise ValueError(f"its first column could be x, or a number or label; {_ADVICE}")
-    names = [""] * len(columns)
-    for index, axis in zip(numeric, "xyz", strict=False):
-        names[index] = axis
-    rest = numeric[3:]
-    if len(rest) == 4 and not _unit_length(columns, rest[:3]):
-        return names  # Intensity then colour, or colour then a label: only the user knows.
-    while len(rest) >= 3:
-        triple, rest = rest[:3], rest[3:]
-        if _unit_length(columns, triple) and "nx" not in names:
-            found = "nx", "ny", "nz"
-        elif all(
-            _whole(c) and c.min() >= 0 and c.max() <= 255 for c in (columns[i] for i in triple)
-        ):
-            found = "red", "green", "blue"
-        else:
-            break
-        for index, name in zip(triple, found, strict=True):
-            names[index] = name
-    return names
-
-
-def _unit_length(columns: Sequence[Array], triple: list[int]) -> bool:
-    lengths = np.linalg.norm([columns[index][:1000] for index in triple], axis=0)
-    return bool((np.abs(lengths - 1) < 0.01).mean() > 0.5)

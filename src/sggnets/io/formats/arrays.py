@@ -1,16 +1,19 @@
-"""NumPy files and KITTI's raw floats. Nothing is unpickled."""
+"""NumPy files, and Pointcept's folders of them. Nothing is unpickled."""
 
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ...names import Array
-from ..cloud import plain
-from ..columns import Table, has_coordinates, name_columns, split_named
+from ..cloud import Cloud, plain
+from ..columns import has_coordinates, stack_coordinates
 from ..limits import MAX_POINTS, check_count
+from ..naming import Request, name_columns
 
+SCENE_COORDINATES = "coord.npy"  # The file that makes a folder one of Pointcept's scenes.
 _POINT_KEYS = ("points", "xyz", "pos", "coord", "coords", "vertices", "data")
 _TRIPLES = {
     "normal": ("nx", "ny", "nz"),
@@ -20,56 +23,101 @@ _TRIPLES = {
 _MOST_COLUMNS = 64
 
 
-def split_array(array: Array, columns: Sequence[str] | None = None) -> Table:
-    if array.dtype.names:
-        return split_named({name: np.array(array[name]) for name in array.dtype.names})
+def read_npy(path: Path, request: Request) -> Cloud:
+    return from_array(_mapped(path), request)
+
+
+def read_npz(path: Path, request: Request) -> Cloud:
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > 24 * MAX_POINTS:
+            raise ValueError(f"it unpacks to more than the limit of {MAX_POINTS:,} points")
+    with np.load(path, allow_pickle=False) as file:
+        arrays = {name: each for name, each in file.items() if isinstance(each, np.ndarray)}
+    columns = {name: each.reshape(-1) for name, each in arrays.items() if _is_column(each)}
+    tables = [name for name, array in arrays.items() if name not in columns and _is_table(array)]
+    named = [name for name in tables if plain(name) in _POINT_KEYS]
+    asked = {plain(entry.rpartition("=")[2]) for entry in request.given or request.usual}
+    picked = len(asked & set(map(plain, columns))) >= 3
+    if picked or has_coordinates(list(columns)) or (len(columns) >= 3 and not tables):
+        naming = name_columns(list(columns.values()), list(columns), request)
+        count = len(list(columns.values())[naming.axes[0]])
+        columns = {name: each for name, each in columns.items() if len(each) == count}
+        cloud, used = _from_columns(list(columns.values()), list(columns), request), list(columns)
+    elif len(used := named or tables) == 1:
+        cloud = from_array(arrays[used[0]], request)
+    else:
+        raise ValueError(f"expected one array named points; it has {', '.join(arrays)}")
+    others = {name: array for name, array in arrays.items() if name not in used}
+    return replace(cloud, fields=cloud.fields | _as_fields(others, len(cloud.rows)))
+
+
+def read_scene(folder: Path) -> Cloud:
+    """One of Pointcept's scenes: coord.npy, beside color.npy, segment.npy and the like."""
+    cloud = from_array(_mapped(folder / SCENE_COORDINATES), Request(given=("x", "y", "z")))
+    count, arrays = len(cloud.rows), {}
+    for path in sorted(folder.glob("[!.]*.npy")):
+        if path.name == SCENE_COORDINATES:
+            continue
+        array = _mapped(path)
+        if path.stem.startswith(("segment", "color", "normal", "strength")) and len(array) != count:
+            raise ValueError(f"its {path.name} has {len(array):,} rows for {count:,} points")
+        arrays["intensity" if path.stem == "strength" else path.stem] = array
+    fields = {name: np.array(each) for name, each in _as_fields(arrays, count).items()}
+    segments = sorted(name for name in fields if name.startswith("segment"))
+    for name in segments:
+        if (unlabelled := fields[name] == -1).any():
+            fields[name] = np.where(unlabelled, np.nan, fields[name])
+    if segments:  # ScanNet has segment20 and segment200, of which the first is the usual task.
+        fields.setdefault("segment", fields[segments[0]])
+    return replace(cloud, fields=cloud.fields | fields)
+
+
+def from_array(array: Array, request: Request, standard: Sequence[str] = ()) -> Cloud:
+    """A cloud from `[N, 3 or more]` numbers, or from records with named fields."""
+    if names := array.dtype.names:
+        check_count(array.size)
+        records = array.reshape(-1)
+        columns = [name for name in names if records[name].ndim == 1]
+        cloud = _from_columns([records[name] for name in columns], columns, request)
+        nested = {name: np.array(records[name]) for name in names if name not in columns}
+        return replace(cloud, fields=cloud.fields | _as_fields(nested, len(records)))
     if array.ndim != 2 or not 3 <= array.shape[1] <= _MOST_COLUMNS or array.dtype.kind not in "iuf":
         raise ValueError(
             f"expected numbers of shape [N, 3 or more], got {array.dtype} {list(array.shape)}"
         )
     check_count(len(array))
-    return split_named(name_columns(list(np.array(array).T), None, columns))
+    return _from_columns(list(array.T), (), request, standard)
 
 
-def read_npy(path: Path, columns: Sequence[str] | None) -> Table:
-    return split_array(np.lib.format.open_memmap(path, mode="r"), columns)
+def _from_columns(
+    columns: list[Array], header: Sequence[str], request: Request, standard: Sequence[str] = ()
+) -> Cloud:
+    naming = name_columns(columns, header, request, standard)
+    names = [naming.names[axis] for axis in naming.axes]
+    rows = stack_coordinates(names, [np.asarray(columns[axis]) for axis in naming.axes])
+    others = {i: np.array(each) for i, each in enumerate(columns) if i not in naming.axes}
+    return naming.cloud(rows, others)
 
 
-def read_npz(path: Path, columns: Sequence[str] | None) -> Table:
-    with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > 24 * MAX_POINTS:
-            raise ValueError(f"it unpacks to more than the limit of {MAX_POINTS:,} points")
-    with np.load(path, allow_pickle=False) as file:
-        arrays = dict(file)
-    if has_coordinates(list(arrays)):
-        key, (rows, fields) = None, split_named(arrays)
-        arrays, fields = fields, {}
-    else:
-        tables = [name for name, array in arrays.items() if array.ndim == 2]
-        named = [name for name in tables if plain(name) in _POINT_KEYS]
-        if len(named or tables) != 1:
-            raise ValueError(f"expected one array named points; it has {', '.join(arrays)}")
-        key = (named or tables)[0]
-        rows, fields = split_array(arrays[key], columns)
+def _mapped(path: Path) -> Array:
+    return np.lib.format.open_memmap(path, mode="r")
+
+
+def _is_column(array: Array) -> bool:
+    return array.ndim > 0 and array.shape[1:] in ((), (1,)) and not array.dtype.names
+
+
+def _is_table(array: Array) -> bool:
+    return array.ndim == 2 or bool(array.dtype.names)
+
+
+def _as_fields(arrays: dict[str, Array], count: int) -> dict[str, Array]:
+    """The arrays that have a value, a normal or a colour for each point."""
+    fields: dict[str, Array] = {}
     for name, array in arrays.items():
         triple = next((_TRIPLES[word] for word in _TRIPLES if plain(name).startswith(word)), None)
-        if name != key and array.shape == (len(rows), 3) and triple:
+        if array.shape == (count, 3) and triple:
             fields |= dict(zip(triple, array.T, strict=True))
-        elif array.shape in ((len(rows),), (len(rows), 1)):
+        elif _is_column(array) and len(array) == count:
             fields[name] = array.reshape(-1)
-    return rows, fields
-
-
-def read_bin(path: Path, columns: Sequence[str] | None) -> Table:
-    """Rows of float32. The file does not say how many columns, so KITTI's four are checked."""
-    names = columns or ("x", "y", "z", "intensity")
-    advice = "name its columns, such as --columns x,y,z,intensity,ring"
-    count, left_over = divmod(path.stat().st_size, 4 * len(names))
-    if left_over:
-        raise ValueError(f"it is cut short, or has no rows of {len(names)} float32; {advice}")
-    check_count(count)
-    array = np.fromfile(path, "<f4").reshape(count, len(names))
-    finite = array[np.isfinite(array).all(axis=1)]
-    if not columns and ((finite[:, 3] < 0).any() or np.abs(finite).max(initial=0) > 1e7):
-        raise ValueError(f"it does not look like KITTI's x, y, z and intensity; {advice}")
-    return split_array(array, names)
+    return fields
