@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sggnets import InputError, read_cloud
+from sggnets.io.columns import NotACloud
 
 RANDOM = np.random.default_rng(0)
 COUNT = 120
@@ -163,3 +164,14 @@ def test_arrays_come_back(tmp_path, kind, order):
         np.testing.assert_array_equal(cloud.points, array[:, :3])
         np.testing.assert_array_equal(cloud.labels(), LABELS)
     assert cloud.fields["t"].tolist() == (ROWS + 2**60).tolist()
+
+
+@pytest.mark.parametrize("option", ["columns", "usual_columns"])
+def test_names_from_a_header_do_not_make_another_table_a_cloud(tmp_path, option):
+    with pytest.raises(NotACloud):
+        read_cloud(write(tmp_path, "x,y,z", "year,price,qty"), **{option: "E,N,H"})
+
+
+def test_columns_may_not_shift_the_coordinates_of_a_header(tmp_path):
+    with pytest.raises(InputError, match="different places"):
+        read_cloud(write(tmp_path, "id,x,y,z,label", "id,x,y,z,class"), columns="x,y,z,label")

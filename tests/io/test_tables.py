@@ -167,11 +167,14 @@ def test_fields_keep_their_values(tmp_path):
         ("title\n" + "1.5 2.5 3.5\n" * 100_000 + "1.5 2.5\n", "line 100002 has 2 values"),
         ('x,y,z,part\n1,2,3,"a\n4,5,6,b"\n7,8,9,c\n', "line 2 has a quote"),
         ("0.5;1.5;2.5\n0,5;1,5;2,5\n", "line 2, column 1"),
+        ("about 1;2;3\n4;5;6\n7;8;9\n", "line 1, column 1"),
+        (lines([[n, 0.5, 1.5, 2.5 if n < 300 else "oops"] for n in range(301)]), "line 301"),
+        (lines([[n, 5, 1, 2 if n < 300 else "oops"] for n in range(301)]), "first column"),
         ("1 2 3\n4 5 6\n7\n", "line 3 has 1"),
         ("x,y,z,x\n1,2,3,4\n", "several columns named x"),
         ("x (m),y (ft),z\n1,2,3\n", "different units"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_fault_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):

@@ -24,8 +24,9 @@ def check_first_is_x(numeric: Sequence[Array]) -> None:
 
 
 def _other_meaning(numeric: Sequence[Array]) -> str | None:
-    step = len(numeric[0]) // _SAMPLE + 1
-    table = np.stack([column[::step] for column in numeric[:6]], dtype=np.float64)
+    length = min(map(len, numeric[:6]))
+    step = length // _SAMPLE + 1
+    table = np.stack([column[:length:step] for column in numeric[:6]], dtype=np.float64)
     table = table[:, np.isfinite(table[:4]).all(axis=0)]
     first, count = table[0], table.shape[1]
     if count < 3:

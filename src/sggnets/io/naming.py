@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from string import ascii_lowercase
 
 from ..names import Array
 from .cloud import Cloud, plain
@@ -36,19 +35,23 @@ class Naming:
     """A name for each column, which may be empty, and the places of x, y and z.
 
     Attributes:
-        guessed: Nothing said where the coordinates are, so the values must bear it out.
+        guessed_from: If nothing said where the coordinates are: the samples of the columns
+            of numbers, by their place. The values must then bear the guess out.
     """
 
     names: Sequence[str]
     axes: Sequence[int]
-    guessed: bool = False
+    guessed_from: dict[int, Array] | None = None
 
     def cloud(self, rows: Array, others: dict[int, Array]) -> Cloud:
         """The cloud with these coordinates, and these other columns by their place."""
         names = list(self.names)
-        if self.guessed and len(rows):
+        if self.guessed_from and len(rows):
             numeric = [index for index, column in others.items() if column.dtype.kind in "iuf"]
-            check_first_is_x([*rows.T, *(others[index] for index in numeric)])
+            if list(self.guessed_from)[3:4] == numeric[:1]:
+                check_first_is_x([*rows.T, *(others[index] for index in numeric)])
+            else:  # The fourth column turned out to hold words too.
+                check_first_is_x(list(self.guessed_from.values()))
             free = [index for index in numeric if _is_placeholder(names[index])]
             guesses = guess_fields([others[index] for index in free])
             for index, name in zip(free, guesses, strict=False):
@@ -74,18 +77,23 @@ def name_columns(
         standard: The names that its format gives to so many columns, if it gives any.
     """
     if request.given:
+        asked = (_find(entry.rpartition("=")[2], header) for entry in request.given)
+        unrelated = all(place is None for place in asked) and not names_in_order(request.given)
+        if unrelated and _names_other_things(header, sample):
+            raise NotACloud(no_coordinates(header))
         picked = _by_name(request.given, header)
         return picked or _in_order(request.given, header, len(sample))
     if request.usual and (naming := _as_usual(sample, header, request.usual, standard)):
         return naming
     if has_coordinates(header or standard):
         return Naming(header or standard, find_coordinates(header or standard))
-    numeric = _numeric(sample)
-    if header and not _say_nothing([header[index] for index in numeric[:4]]):
+    if _names_other_things(header, sample):
         raise NotACloud(no_coordinates(header))
+    numeric = _numeric(sample)
     if len(numeric) < 3:
         raise ValueError(f"expected at least 3 columns of numbers, found {len(numeric)}")
-    return Naming(header or [""] * len(sample), numeric[:3], guessed=True)
+    samples = {index: sample[index] for index in numeric}
+    return Naming(header or [""] * len(sample), numeric[:3], samples)
 
 
 def shorter_forms(usual: Sequence[str]) -> list[list[str]]:
@@ -97,7 +105,10 @@ def shorter_forms(usual: Sequence[str]) -> list[list[str]]:
 
 def names_in_order(names: Sequence[str]) -> bool:
     """Whether these names can stand for the columns of a file without a header."""
-    return has_coordinates(names) and not any("=" in name for name in names)
+    axes = coordinate_columns(names)
+    if axes is None or any("=" in name for name in names):
+        return False
+    return plain(names[axes[0]]) != "e"  # E,N,H is taken from a header.
 
 
 def _numeric(sample: Sequence[Array]) -> list[int]:
@@ -108,10 +119,13 @@ def _is_placeholder(name: str) -> bool:
     return len(plain(name)) <= 1 or _NUMBERED.fullmatch(plain(name)) is not None
 
 
-def _say_nothing(names: Sequence[str]) -> bool:
-    """Whether names only count their columns, as a,b,c and col1,col2,col3 do."""
-    first = [plain(name) for name in names if plain(name)][:3]
-    return "".join(first) == ascii_lowercase[:3] or all(map(_NUMBERED.fullmatch, first))
+def _names_other_things(header: Sequence[str], sample: Sequence[Array]) -> bool:
+    """Whether a header has no coordinates, and does not just count as a,b,c and col1,col2 do."""
+    if not header or has_coordinates(header):
+        return False
+    first = [name for index in _numeric(sample) if (name := plain(header[index]))][:3]
+    counts = first == ["a", "b", "c"] or all(map(_NUMBERED.fullmatch, first))
+    return len(first) < 3 or not counts
 
 
 def _find(name: str, header: Sequence[str]) -> int | None:
@@ -144,7 +158,8 @@ def _by_name(given: Sequence[str], header: Sequence[str]) -> Naming | None:
 
 def _by_role(given: Sequence[str], header: Sequence[str]) -> Naming:
     """From x=E,y=N,z=H,label=code. Names without a role are x, y and z, in that order."""
-    roles, unassigned = {}, iter(_AXES)
+    roles: dict[str, int] = {}
+    unassigned = iter(_AXES)
     for entry in given:
         role, _, name = (part.strip() for part in entry.rpartition("="))
         if (place := _find(name, header)) is None:
@@ -171,7 +186,7 @@ def _by_role(given: Sequence[str], header: Sequence[str]) -> Naming:
 
 
 def _in_order(given: Sequence[str], header: Sequence[str], width: int) -> Naming:
-    if not has_coordinates(given):
+    if not names_in_order(given):
         absent = [name for name in given if _find(name, header) is None]
         lacks = f", and its header has no {absent[0]}" if header and absent else ""
         raise ValueError(f"`columns` names no x, y and z{lacks}")
@@ -180,6 +195,9 @@ def _in_order(given: Sequence[str], header: Sequence[str], width: int) -> Naming
     taken = set(map(plain, given))
     rest = ["" if plain(name) in taken else name for name in header[len(given) :]]
     names, axes = [*given, *(rest or [""] * (width - len(given)))], find_coordinates(given)
+    own = set(coordinate_columns(header) or ())
+    if own & set(axes) and own != set(axes):
+        raise ValueError("`columns` and its header put x, y and z in different places")
     for axis in axes:  # A plain x does not take away the unit or the degrees of the header.
         if header and plain(names[axis]) == names[axis].lower() and names[axis].lower() in _AXES:
             names[axis] = header[axis]
@@ -216,7 +234,7 @@ def _as_usual(
         namings = [_in_order(form, header, len(sample)) for form in forms]
         if naming := _likeliest(namings, sample):
             return naming
-    if len(_numeric(sample)) == 3 or standard or (header and not names_in_order(usual)):
+    if len(_numeric(sample)) == 3 or standard or _names_other_things(header, sample):
         return None
     raise ValueError(f"its {width} columns do not fit the run's {','.join(usual)}; {ADVICE}")
 

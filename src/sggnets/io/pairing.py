@@ -10,6 +10,7 @@ _LABEL_FOLDER = re.compile(r"(^|[\W_])(labels?|segs?|annotations?|gt)($|[\W_])",
 # Folders that stand beside a cloud's folder without holding its labels.
 _OTHER_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|eval|test(ing)?|.*pred.*", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
+_MOST_NEIGHBOURS = 16  # Comparing with more would take quadratic time.
 
 Parts = tuple[str, ...]
 Gap = tuple[Parts, Parts, str]  # The folders above and below the one that differs, and the stem.
@@ -95,6 +96,8 @@ def _closest(name: str, folders: Collection[str]) -> str | None:
     """The only folder, or the only one that shares a word with this one, as train_labels does."""
     if len(folders) == 1:
         return next(iter(folders))
+    if len(folders) > _MOST_NEIGHBOURS:
+        return None
     words = set(_WORD.findall(name.lower()))
     alike = [each for each in folders if words & set(_WORD.findall(each.lower()))]
     return alike[0] if len(alike) == 1 else None

@@ -105,5 +105,6 @@ def _read(path: Path, request: Request, samples: int) -> Cloud:
     if path.stat().st_size == 0:
         raise ValueError("it is empty")
     read = getattr(import_module(f".formats.{reader.module}", __package__), reader.function)
-    arguments = {"columns": [request], "samples": [samples], None: []}[reader.takes]
-    return read(path, *arguments)
+    if reader.takes is None:
+        return read(path)
+    return read(path, request if reader.takes == "columns" else samples)

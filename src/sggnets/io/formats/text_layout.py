@@ -132,7 +132,10 @@ def find_layout(path: Path) -> Layout:
         whole = len(row) == len(numeric) and _fits(row, numeric)
         if header_line is not None:
             return number > header_line and (whole or any(map(is_value, filter(None, row))))
-        return whole or (number in data and is_value(row[0]))
+        damaged = len(row) == len(numeric) and all(
+            re.search(r"\d", cell) for cell in compress(row, numeric)
+        )
+        return whole or damaged or (number in data and is_value(row[0]))
 
     start = next(filter(starts_body, texts), first + 1)
     head = [layout.cells(text) for number, text in texts.items() if number >= start]
@@ -248,7 +251,7 @@ def _header(
         if has_coordinates(names):
             return number, names
         words = [name for name in names if not is_value(name)]
-        if len(names) == width and len(words) >= 3:
+        if len(names) == width and sum(any(map(str.isalpha, word)) for word in words) >= 3:
             other = number, names  # The first of several, as units may follow it.
     return other
 
@@ -281,6 +284,6 @@ def _no_rows(texts: list[str]) -> ValueError:
     """The error for a file without points: a broken cloud, or some other kind of text."""
     cause = "expected rows of at least 3 numbers (x, y, z), and found none"
     rows = [re.split(r"[,;|\s]+", text) for text in texts]
-    pairs = bool(rows) and len(rows[0]) > 1 and all(map(is_number, rows[0]))
-    broken = not rows or pairs or any(map(has_coordinates, rows))
+    wordless = bool(rows) and len(rows[0]) > 1 and not any(map(str.isalpha, texts[0]))
+    broken = not rows or wordless or any(map(has_coordinates, rows))
     return ValueError(cause) if broken else NotACloud(cause)
