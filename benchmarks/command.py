@@ -11,7 +11,7 @@ import numpy as np
 
 import sggnets
 from sggnets.experiments.costs import ellipsoids
-from sggnets.training import trainer
+from sggnets.training import loop
 
 from .timing import best_times, heading, row
 
@@ -46,8 +46,8 @@ def loading(options):
 
         return run
 
-    watched = {name: timed(getattr(trainer, name)) for name in ("draw_batch", "augmented")}
-    with tempfile.TemporaryDirectory() as folder, mock.patch.multiple(trainer, **watched):
+    watched = {name: timed(getattr(loop, name)) for name in ("draw_batch", "augmented")}
+    with tempfile.TemporaryDirectory() as folder, mock.patch.multiple(loop, **watched):
         for number, cloud in enumerate(ellipsoids(128, 1024)):
             (place := Path(folder, "data", str(number % 2))).mkdir(parents=True, exist_ok=True)
             np.save(place / f"{number}.npy", cloud)

@@ -10,11 +10,12 @@ from functools import partial
 import torch
 
 import sggnets
-from sggnets.data.corruptions import add_noise, add_outliers, one_sided
-from sggnets.data.dataset import Request, Split, collate
-from sggnets.data.layouts import load_dataset
-from sggnets.data.preprocess import even_sample, take
+from sggnets.data.dataset import Request, Split
+from sggnets.data.sources import read_dataset
+from sggnets.pipeline.batch import collate, take
+from sggnets.pipeline.corruptions import add_noise, add_outliers, one_sided
 from sggnets.pipeline.rotations import random_rotations
+from sggnets.pipeline.sampling import even_sample
 
 from .timing import heading, row
 
@@ -60,7 +61,7 @@ def changed(sample, change):
 
 
 def main(run, data):
-    dataset = load_dataset(data, Request(("test",)))
+    dataset = read_dataset(data, Request(("test",)))
     metric = "accuracy" if dataset.task == "classification" else "class_miou"
     heading("Test clouds", metric)
     for name, change in CHANGES.items():

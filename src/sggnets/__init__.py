@@ -6,47 +6,61 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError
 
 if TYPE_CHECKING:
-    from . import nn, ops, testing
+    from . import nn, ops, testing, transforms
+    from .data.loader import load_dataset
     from .inference.export import export
     from .inference.predictor import load
     from .io.reading import read_cloud
-    from .models import create_model, list_models
+    from .models import create_model, list_models, register_model
     from .nn import attach, make_invariant
     from .ops import spherical_descriptor
+    from .tasks import Classification, Segmentation
     from .training.evaluation import evaluate
-    from .training.loop import train
+    from .training.inspection import inspect
+    from .training.start import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
+    "Classification",
     "InputError",
+    "Segmentation",
     "attach",
     "create_model",
     "evaluate",
     "export",
+    "inspect",
     "list_models",
     "load",
+    "load_dataset",
     "make_invariant",
     "nn",
     "ops",
     "read_cloud",
+    "register_model",
     "spherical_descriptor",
     "testing",
     "train",
+    "transforms",
 ]
 
 # Imported on first use, so that `sgg --help` does not wait for PyTorch.
 _HOMES = {
+    "Classification": ".tasks",
+    "Segmentation": ".tasks",
     "attach": ".nn",
     "create_model": ".models",
     "evaluate": ".training.evaluation",
     "export": ".inference.export",
+    "inspect": ".training.inspection",
     "list_models": ".models",
     "load": ".inference.predictor",
+    "load_dataset": ".data.loader",
     "make_invariant": ".nn",
     "read_cloud": ".io.reading",
+    "register_model": ".models",
     "spherical_descriptor": ".ops",
-    "train": ".training.loop",
+    "train": ".training.start",
 }
 
 

@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """A tensor, option, file or folder is not what was expected; the message says what was."""
+    """A tensor, option, file or folder is not what was expected; the message says what was.
+
+    An option stands in backticks, as its keyword. The command shows it as its flag.
+    """
 
 
 @contextmanager

@@ -1,20 +1,35 @@
 """Shared type names, the fixed vocabularies of options, and their check."""
 
+import unicodedata
 from collections.abc import Collection
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from .errors import InputError
 
 Array = np.ndarray[Any, Any]
-Task = Literal["classification", "part-segmentation", "scene-segmentation"]
+TaskName = Literal["classification", "part-segmentation", "scene-segmentation"]
 Axis = Literal["x", "y", "z"]
 Rotation = Literal["none", "z", "so3"]
 Feature = Literal["normals", "colour", "intensity", "position"]
 Unit = Literal["mm", "cm", "m", "in", "ft"]
 
-TASKS: tuple[Task, ...] = get_args(Task)
+
+class TaskKind(NamedTuple):
+    """What a network must know of its task. The rest is in `sggnets.tasks`."""
+
+    per_point: bool  # It labels each point, not each cloud.
+    categories: bool = False  # It may be told the kind of object.
+    scenes: bool = False  # It sees tiles of a scene, at their true size.
+
+
+TASK_KINDS: dict[TaskName, TaskKind] = {
+    "classification": TaskKind(per_point=False),
+    "part-segmentation": TaskKind(per_point=True, categories=True),
+    "scene-segmentation": TaskKind(per_point=True, scenes=True),
+}
+TASKS: tuple[TaskName, ...] = get_args(TaskName)
 AXES: tuple[Axis, ...] = get_args(Axis)
 ROTATIONS: tuple[Rotation, ...] = get_args(Rotation)
 PROTOCOL_NAMES = {"none": "none", "z": "z", "so3": "SO3"}
@@ -25,17 +40,16 @@ SCORE_NAMES = {
     "instance_miou": "instance mIoU",
     "miou": "mIoU",
 }
-# Each task's scores, of which papers compare the first.
-HEADLINES = {
-    "classification": ("accuracy", "mean_class_accuracy"),
-    "part-segmentation": ("class_miou", "instance_miou", "accuracy"),
-    "scene-segmentation": ("miou", "mean_class_accuracy", "accuracy"),
-}
 # What a network may read of one cloud.
 MIN_POINTS, MOST_POINTS = 32, 65536
 # In the order in which networks read them.
 FEATURE_CHANNELS: dict[Feature, int] = {"normals": 3, "colour": 3, "intensity": 1, "position": 3}
 METRES: dict[Unit, float] = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254, "ft": 0.3048}
+
+
+def name_key(name: str) -> str:
+    """Equal for two spellings of one class: in another letter case or Unicode form."""
+    return unicodedata.normalize("NFC", name).casefold().strip()
 
 
 def check_choice(what: str, value: object, choices: Collection[object]) -> None:

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from sggnets import InputError
 from sggnets.data.benchmarks.scanobjectnn import VARIANTS
 from sggnets.data.dataset import Request
-from sggnets.data.layouts import load_dataset
+from sggnets.data.sources import read_dataset
 
 RANDOM = np.random.default_rng(0)
 
@@ -29,16 +29,16 @@ def test_modelnet_hdf5(tmp_path):
             tmp_path / f"ply_data_{split}0.h5",
             {"data": points, "normal": normals, "label": np.uint8([[1], [0], [1]])},
         )
-    dataset = load_dataset(tmp_path, Request(features=("normals",)))
+    dataset = read_dataset(tmp_path, Request(features=("normals",)))
     assert (dataset.class_names, dataset.up, labels(dataset, "test")) == (
         ["bed", "chair"],
         "y",
         [1, 0, 1],
     )
-    np.testing.assert_array_equal(dataset.splits["train"].batch([2]).features[0], normals[2])
+    np.testing.assert_array_equal(dataset.splits["train"].samples[2].features, normals[2])
     (tmp_path / "ply_data_test0.h5").write_bytes(b"cut")
     with pytest.raises(InputError, match=r"ply_data_test0\.h5"):
-        load_dataset(tmp_path)
+        read_dataset(tmp_path)
 
 
 def test_modelnet_text(tmp_path):
@@ -50,7 +50,7 @@ def test_modelnet_text(tmp_path):
     for split, shape in (("train", "night_stand_0001"), ("test", "bed_0002")):
         write(folder / f"modelnet40_{split}.txt", shape)
         write(folder / shape[:-5] / f"{shape}.txt", rows)
-    dataset = load_dataset(tmp_path, Request(features=("normals",)))
+    dataset = read_dataset(tmp_path, Request(features=("normals",)))
     assert (labels(dataset, "train"), labels(dataset, "test")) == ([1], [0])
     np.testing.assert_allclose(dataset.splits["test"].samples[0].features, 3**-0.5, rtol=1e-6)
 
@@ -63,7 +63,7 @@ def test_modelnet_meshes(tmp_path):
         "night_stand/test/night_stand_0002",
     ):
         write(tmp_path / f"{name}.off", glued)
-    dataset = load_dataset(tmp_path)
+    dataset = read_dataset(tmp_path)
     assert (dataset.up, labels(dataset, "train"), labels(dataset, "test")) == ("z", [0, 1], [1])
 
 
@@ -88,7 +88,7 @@ def test_shapenetpart(tmp_path, form):
         else:
             write(tmp_path / "03001627/points/a.pts", points)
             write(tmp_path / "03001627/points_label/a.seg", parts - 11)
-    dataset = load_dataset(tmp_path, Request(("validation",)))
+    dataset = read_dataset(tmp_path, Request(("validation",)))
     (sample,) = dataset.splits["validation"].samples
     assert (sample.labels.tolist(), list(dataset.parts)[sample.category]) == (
         parts.tolist(),
@@ -115,10 +115,10 @@ def test_scanobjectnn_variants(tmp_path):
                 "mask": np.zeros((1, 40)),
             }
             write(tmp_path / "h5_files" / folder / f"{split}_objectdataset{suffix}.h5", content)
-    assert [labels(load_dataset(tmp_path, Request(subset=name)), "test") for name in VARIANTS] == [
+    assert [labels(read_dataset(tmp_path, Request(subset=name)), "test") for name in VARIANTS] == [
         [n] for n in range(6)
     ]
-    hardest = load_dataset(tmp_path / "h5_files" / "main_split")
+    hardest = read_dataset(tmp_path / "h5_files" / "main_split")
     assert (labels(hardest, "train"), hardest.class_names[10]) == ([5], "bed")
 
 
@@ -131,10 +131,10 @@ def test_fg3d(tmp_path):
             tmp_path / f"chair_off/nested/{name}.off",
             trimesh.creation.box().export(file_type="off"),
         )
-    assert labels(load_dataset(tmp_path), "train") == [1, 0]
+    assert labels(read_dataset(tmp_path), "train") == [1, 0]
     write(tmp_path / "Car_subcategories.txt", "bus\n")
-    with pytest.raises(InputError, match="car, chair with --subset"):
-        load_dataset(tmp_path)
+    with pytest.raises(InputError, match="car, chair with `subset`"):
+        read_dataset(tmp_path)
 
 
 def test_s3dis_rooms(tmp_path):
@@ -143,14 +143,14 @@ def test_s3dis_rooms(tmp_path):
         write(tmp_path / room / "Annotations/wall_1.txt", table)
         write(tmp_path / room / "Annotations/stairs_12.txt", "1 2 3 51\x0051 51\n")
     write(tmp_path / "Area_1/.DS_Store", "")
-    dataset = load_dataset(tmp_path)
+    dataset = read_dataset(tmp_path)
     (room,) = dataset.splits["test"].samples
     assert (room.name, sorted(room.labels)) == ("Area_5_office_1", [2] * 9 + [12])
     np.testing.assert_allclose(room.features, 0.2)
-    named = load_dataset(tmp_path, Request(hold_out=("area_1/hallway_2",)))
+    named = read_dataset(tmp_path, Request(hold_out=("area_1/hallway_2",)))
     assert [room.name for room in named.splits["test"].samples] == ["Area_1_hallway_2"]
     with pytest.raises(InputError, match="no Area_2"):
-        load_dataset(tmp_path, Request(hold_out=("Area_2",)))
+        read_dataset(tmp_path, Request(hold_out=("Area_2",)))
 
 
 def test_s3dis_blocks_become_whole_rooms(tmp_path):
@@ -164,7 +164,7 @@ def test_s3dis_blocks_become_whole_rooms(tmp_path):
     write(tmp_path / "room_filelist.txt", "Area_1_office_1\n" * 2 + "Area_5_office_1\n" * 2)
     write(tmp_path / "0.h5", {"data": data[[0, 1, 0]], "label": parts[[0, 1, 0]]})
     write(tmp_path / "1.h5", {"data": data[1:], "label": parts[1:]})
-    (room,) = load_dataset(tmp_path).splits["test"].samples
+    (room,) = read_dataset(tmp_path).splits["test"].samples
     distances, rows = KDTree(points.reshape(-1, 3) - points.mean((0, 1))).query(room.points)
     assert (len(rows), room.labels.tolist()) == (120, parts.reshape(-1)[rows].tolist())
     assert distances.max() < 1e-4
@@ -174,7 +174,7 @@ def test_s3dis_blocks_become_whole_rooms(tmp_path):
 @pytest.mark.parametrize("suffix", ["", "_normal"])
 def test_real_shapenetpart_text(suffix):
     folder = SHARED / "data/samples" / f"shapenetcore_partanno_segmentation_benchmark_v0{suffix}"
-    dataset = load_dataset(folder)
+    dataset = read_dataset(folder)
     samples = [sample for split in dataset.splits.values() for sample in split.samples]
     assert samples
     assert all(set(s.labels) <= set(list(dataset.parts.values())[s.category]) for s in samples)

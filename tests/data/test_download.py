@@ -13,7 +13,7 @@ import pytest
 from sggnets import InputError
 from sggnets.data.benchmarks import download
 from sggnets.data.cache import cache_folder
-from sggnets.data.layouts import load_dataset
+from sggnets.data.sources import read_dataset
 
 
 def archive():
@@ -63,39 +63,39 @@ def mirrors(monkeypatch):
 
 def test_bad_mirrors_are_passed_over_and_the_result_is_kept(mirrors):
     requests = mirrors("dead", "cut", "corrupt", "good")
-    assert load_dataset("toy").class_names == load_dataset("Toy").class_names == ["a", "b"]
+    assert read_dataset("toy").class_names == read_dataset("Toy").class_names == ["a", "b"]
     assert requests == ["/dead", "/cut", "/corrupt", "/good"]
 
 
 def test_without_a_mirror_it_says_what_to_put_where(mirrors):
     requests = mirrors("cut", "corrupt")
     with pytest.raises(InputError, match=r"wrong checksum.*Fetch toy\.zip.*benchmarks"):
-        load_dataset("toy")
+        read_dataset("toy")
     assert not list((cache_folder() / "benchmarks").iterdir())
     (cache_folder() / "benchmarks" / "toy.zip").write_bytes(ARCHIVE)
-    assert load_dataset("toy").class_names == ["a", "b"]
+    assert read_dataset("toy").class_names == ["a", "b"]
     assert len(requests) == 2
 
 
 def test_terms_come_before_any_request(mirrors, capsys):
     requests = mirrors("good", must_accept=True)
-    with pytest.raises(InputError, match="--accept-terms"):
-        load_dataset("toy")
+    with pytest.raises(InputError, match="accept_terms"):
+        read_dataset("toy")
     assert (requests, "For toys only." in capsys.readouterr().err) == ([], True)
-    assert load_dataset("toy", accept_terms=True).class_names == ["a", "b"]
+    assert read_dataset("toy", accept_terms=True).class_names == ["a", "b"]
 
 
 def test_an_archive_on_disk(tmp_path):
     (tmp_path / "toy.zip").write_bytes(ARCHIVE)
-    assert load_dataset(tmp_path / "toy.zip").class_names == ["a", "b"]
+    assert read_dataset(tmp_path / "toy.zip").class_names == ["a", "b"]
     (tmp_path / "toy.zip").write_bytes(ARCHIVE[:500])
     with pytest.raises(InputError, match=r"toy\.zip.*whole zip"):
-        load_dataset(tmp_path / "toy.zip")
+        read_dataset(tmp_path / "toy.zip")
 
 
 def test_a_set_without_a_mirror_names_its_files():
     with pytest.raises(InputError, match=r"_subcategories\.txt.*drive\.google\.com.*into"):
-        load_dataset("fg3d")
+        read_dataset("fg3d")
 
 
 def tar(path, *entries):

@@ -7,14 +7,16 @@ import torch
 from helpers import clouds
 
 import sggnets
-from sggnets.data.preprocess import Preprocessing
 from sggnets.io.cloud import Cloud
-from sggnets.io.runs import RunConfig, write_config, write_weights
+from sggnets.pipeline.pipeline import Pipeline
+from sggnets.runs.config import RunConfig
+from sggnets.runs.folder import write_config, write_weights
 
 
 def untrained_run(folder, model, features=(), parts=None, **options):
     """With the statistics of real inputs, so that the output depends on the cloud."""
-    config = RunConfig(model, options, list("abcd"), Preprocessing(64, "z", features), parts or {})
+    options = {"task": "classification"} | options
+    config = RunConfig(model, options, list("abcd"), Pipeline(64, features), parts or {})
     network = config.create_model()
     for norm in network.modules():
         if isinstance(norm, torch.nn.BatchNorm1d):

@@ -11,7 +11,7 @@ import sggnets
 from sggnets import InputError
 from sggnets.data.synthetic import generate
 from sggnets.io.cloud import Cloud
-from sggnets.io.runs import SHIPPED
+from sggnets.runs.folder import SHIPPED
 
 UTM = np.array([639_913.26, 5_485_143.14, 84.7])
 
@@ -119,7 +119,7 @@ def test_up_and_units_are_converted(tmp_path):
         predictor.predict(z_up * 10, up="z", units="mm").probabilities, expected, atol=1e-5
     )
     assert np.abs(predictor.predict(z_up).probabilities - expected).max() > 1e-4
-    with pytest.raises(InputError, match=r"radius.*cm.*--units"):
+    with pytest.raises(InputError, match=r"radius.*cm.*`units`"):
         predictor.predict(points * 1000)
 
 
@@ -132,20 +132,25 @@ def edit(**changes):
     [
         ("config.json", lambda content: content[:50], "config.json"),
         ("config.json", lambda _: b"[]", "config.json"),
-        ("config.json", edit(format_version=99), "config.json.*formats 1 to 2.*99"),
+        ("config.json", edit(format_version=99), "config.json.*formats 1 to 3.*99"),
         ("config.json", edit(model="resnet"), "config.json.*unknown model"),
-        ("config.json", edit(model="sggnet-large"), "model.safetensors.*not the weights"),
+        ("config.json", edit(class_names=["a"]), "model.safetensors.*not the weights"),
+        ("config.json", edit(architecture_version=2), "config.json.*version 2 of sggnet"),
         ("config.json", edit(class_names=7), "config.json"),
-        ("config.json", edit(model_options={"width": 10**6}), "not the weights"),
-        ("config.json", edit(preprocessing={"points": 10**12, "up": "y"}), "config.json"),
+        (
+            "config.json",
+            edit(model_options={"task": "classification", "width": 10**6}),
+            "not the weights",
+        ),
+        ("config.json", edit(pipeline={"points": 10**12, "up": "y"}), "config.json"),
         ("model.safetensors", lambda content: content[:-9], "model.safetensors"),
         (
             "model.safetensors",
-            lambda content: content[:-4000] + b"\xff" * 4000,
-            "model.safetensors.*finite",
+            lambda content: content[: len(content) // 2].ljust(len(content), b"\0"),
+            "model.safetensors.*checksum",
         ),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_damaged_run_gets_one_line(tmp_path, name, damage, message):
     run = shutil.copytree(SHIPPED / "modelnet40", tmp_path / "run")

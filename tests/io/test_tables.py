@@ -68,7 +68,7 @@ def test_a_first_column_that_counts_is_ambiguous_until_named(tmp_path):
 def test_unnamed_normals_and_colours_are_told_apart(tmp_path):
     np.save(tmp_path / "a.npy", np.column_stack([POINTS, [[255, 0, 51]] * 4, [[0, 0.6, 0.8]] * 4]))
     cloud = read_cloud(tmp_path / "a.npy")
-    np.testing.assert_allclose(cloud.features(["normals", "colour"])[0], [0, 0.6, 0.8, 1, 0, 0.2])
+    np.testing.assert_allclose([*cloud.normals[0], *cloud.colours[0]], [0, 0.6, 0.8, 1, 0, 0.2])
 
 
 def test_npz_and_kitti(tmp_path):

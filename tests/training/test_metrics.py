@@ -3,23 +3,19 @@ import pytest
 import torch
 from sklearn import metrics
 
-from sggnets.data.preprocess import Preprocessing
-from sggnets.io.runs import RunConfig
+from sggnets.tasks import TASK_CLASSES
+from sggnets.tasks.losses import cross_entropy, iou_loss
 from sggnets.training.config import make_config, read_options, read_recipes
-from sggnets.training.losses import overlap_loss, weighted_loss
-from sggnets.training.metrics import Tally
 from sggnets.training.optimiser import Muon, learning_rate
 
 
 def tally(task, parts=None):
-    return Tally(
-        RunConfig("sggnet", {"task": task}, list("abcde"), Preprocessing(32, "z"), parts or {})
-    )
+    return TASK_CLASSES[task](list("abcde"), parts or {}).create_tally()
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
 def test_scene_scores_match_scikit_learn_and_leave_out_absent_classes():
-    truth, predicted = torch.randint(-1, 4, (500,)), torch.randint(5, (500,))
+    truth, predicted = torch.randint(-1, 4, (500,)), torch.randint(-1, 5, (500,))
     counts = tally("scene-segmentation")
     counts.add(truth[:100], predicted[:100])
     counts.add(truth[100:], predicted[100:])
@@ -49,13 +45,13 @@ def test_the_loss_smooths_as_the_references_do_and_survives_no_labels():
     logits, weights = torch.randn(1, 3, 5, requires_grad=True), torch.arange(1.0, 6)
     targets = torch.full((2, 5), 0.05).scatter(1, torch.tensor([[1], [4]]), 0.8)
     losses = -(targets * logits[0, :2].log_softmax(1)).sum(1)
-    actual = weighted_loss(logits, torch.tensor([[1, 4, -1]]), weights, 0.2)
+    actual = cross_entropy(logits, torch.tensor([[1, 4, -1]]), weights, 0.2)
     torch.testing.assert_close(actual, (2 * losses[0] + 5 * losses[1]) / 7)
-    (nothing := weighted_loss(logits, torch.full((1, 3), -1), weights, 0.2)).backward()
+    (nothing := cross_entropy(logits, torch.full((1, 3), -1), weights, 0.2)).backward()
     assert (nothing, logits.grad.abs().max()) == (0, 0)
 
 
-def test_the_overlap_loss_of_sure_predictions_is_what_the_score_lacks():
+def test_the_iou_loss_of_sure_predictions_is_what_the_score_lacks():
     parts, counts = (
         torch.tensor([[0, 1, 2], [3, 4, -1]]),
         tally("part-segmentation", {"A": [0, 1, 2], "B": [3, 4]}),
@@ -66,9 +62,9 @@ def test_the_overlap_loss_of_sure_predictions_is_what_the_score_lacks():
         counts.add(truth[category], predicted[category], category)
     logits = 50.0 * torch.nn.functional.one_hot(predicted, 5)
     logits[0, :, 3:], logits[1, :, :3] = 99, 99  # Another category's parts count for nothing.
-    loss = overlap_loss(logits, truth, parts)
+    loss = iou_loss(logits, truth, parts)
     assert 1 - loss == pytest.approx(counts.scores()["instance_miou"], abs=1e-3)
-    assert overlap_loss(logits, torch.full_like(truth, -1), parts) == 0
+    assert iou_loss(logits, torch.full_like(truth, -1), parts) == 0
 
 
 def test_recipes_are_valid_and_follow_pytorchs_schedules():

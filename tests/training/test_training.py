@@ -13,8 +13,9 @@ from safetensors.torch import load_file
 
 import sggnets
 from sggnets import InputError
-from sggnets.data.dataset import Dataset, Sample, Split
-from sggnets.training.trainer import Trainer
+from sggnets.data.dataset import Dataset, Split
+from sggnets.pipeline.batch import Sample
+from sggnets.training.loop import Trainer
 
 SGG = [sys.executable, "-m", "sggnets"]
 
@@ -282,7 +283,7 @@ def test_scenes_from_a_folder(tmp_path, upright):
     )
     again = predictor.predict((points @ turn + 5e5)[order] * 1000, units="mm")
     np.testing.assert_allclose(again.confidence, result.confidence[order], atol=0.01)
-    with pytest.raises(InputError, match="--units"):
+    with pytest.raises(InputError, match="`units`"):
         predictor.predict(points * 1000)
 
 

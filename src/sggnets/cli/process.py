@@ -20,6 +20,12 @@ def prepare_process(largest_block: int) -> None:
         _announce_compiling()
 
 
+def find_modules_here() -> None:
+    """So that `package.module:factory` can lie in the current folder. Installed ones come first."""
+    if "" not in sys.path:
+        sys.path.append("")
+
+
 @cache
 def _announce_compiling() -> None:
     from numba.core import event

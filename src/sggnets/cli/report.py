@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..names import HEADLINES, PROTOCOL_NAMES, ROTATIONS, SCORE_NAMES
+from ..io.progress import printable
+from ..names import PROTOCOL_NAMES, ROTATIONS, SCORE_NAMES
 
 _DETAILS = {
     "per_class": "accuracy by class",
@@ -21,9 +22,14 @@ def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def printable(text: object) -> str:
-    """A name can neither break a line nor steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text))
+def with_flags(text: str) -> str:
+    """The library's messages name Python keywords in backticks; the command's name flags."""
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found[1].replace("_", "-"), found[2]
+        return f"--{name}" if value in (None, "True") else f"--{name} {value}"
+
+    return re.sub(r"`([a-z_]+)(?:=\"?([^`\"]+)\"?)?`", flag, text)
 
 
 def print_table(rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()) -> None:
@@ -61,6 +67,9 @@ def print_csv(rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
+    from ..tasks import TASK_CLASSES
+
+    task = TASK_CLASSES[result["task"]]
     protocols = {name: result[name] for name in ROTATIONS if name in result}
     label = PROTOCOL_NAMES
 
@@ -72,11 +81,10 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
         f"Columns are training/test rotations; z turns about the up axis, {result['up']}."
     )
     rows = [["", *(f"{label[result['trained_with']]}/{label[name]}" for name in protocols)]]
-    for key in HEADLINES[result["task"]]:
+    for key in task.headlines:
         rows.append([SCORE_NAMES[key], *(percent(scores[key]) for scores in protocols.values())])
     first = next(iter(protocols.values()))
-    key = "per_class" if result["task"] == "classification" else "per_class_iou"
-    key = "per_category_iou" if len(first.get("per_category_iou", ())) > 1 else key
+    key = task.breakdown(first)
     if per_class:
         rows.append([_DETAILS[key], *[""] * len(protocols)])
         for name in first[key]:
@@ -92,6 +100,7 @@ def prediction_rows(records: list[dict[str, Any]], *, exact: bool) -> list[list[
         "category",
         "points",
         "confidence",
+        "strays",
         "counts",
         "output",
         "picture",
@@ -99,6 +108,8 @@ def prediction_rows(records: list[dict[str, Any]], *, exact: bool) -> list[list[
     ]
     records = [record for record in records if exact or "error" not in record]
     keys = [key for key in keys if any(key in record for record in records)]
+    if not any(record.get("strays") for record in records) and "strays" in keys:
+        keys.remove("strays")
 
     def cell(key: str, value: Any) -> Any:
         if isinstance(value, dict):

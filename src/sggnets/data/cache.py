@@ -15,9 +15,9 @@ from .. import __version__
 from ..errors import reading
 from ..io.files import replacing
 from ..io.progress import progress_bar
-from .dataset import Sample
+from ..names import Array
+from ..pipeline.batch import Sample
 
-_ARRAYS = ("points", "features", "labels", "signature")
 _ALIGNMENT = 16
 
 
@@ -36,22 +36,29 @@ def file_state(path: Path) -> tuple[str, int, int, int]:
     return path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def cached(sources: list[Path], settings: object, prepare: Callable[[], Sample]) -> Sample:
-    """`prepare()`, or what it gave before if the settings and the source files are unchanged."""
-    states = [file_state(path) for path in sources]
+def cached(
+    sources: list[Path], settings: object, prepare: Callable[[], dict[str, Array]]
+) -> dict[str, Array]:
+    """`prepare()`, or what it gave before if the settings and the sources are unchanged.
+
+    A source is a file, or a folder of the files that make one cloud.
+    """
+    with reading(sources[0]):
+        files = [
+            f for path in sources for f in (sorted(path.iterdir()) if path.is_dir() else [path])
+        ]
     folder = cache_folder() / "clouds" / digest(sources[0].resolve(), settings)
-    path = folder / f"{digest(states, __version__)}.npz"
-    if not zipfile.is_zipfile(path):
-        sample = prepare()._asdict()
-        folder.mkdir(parents=True, exist_ok=True)
-        for outdated in set(folder.glob("[!.]*.npz")) - {path}:
-            outdated.unlink(missing_ok=True)
-        with replacing(path, durable=False) as temporary:
-            np.savez(
-                temporary, **{name: sample[name] for name in _ARRAYS if sample[name] is not None}
-            )
-    with reading(path), np.load(path) as file:
-        return Sample(**{name: file.get(name) for name in _ARRAYS})
+    path = folder / f"{digest([file_state(file) for file in files], __version__)}.npz"
+    if zipfile.is_zipfile(path):
+        with reading(path), np.load(path) as file:
+            return dict(file)
+    arrays = prepare()
+    folder.mkdir(parents=True, exist_ok=True)
+    for outdated in set(folder.glob("[!.]*.npz")) - {path}:
+        outdated.unlink(missing_ok=True)
+    with replacing(path, durable=False) as temporary:
+        np.savez(temporary, **arrays)  # type: ignore[arg-type]
+    return arrays
 
 
 def spilled(samples: Iterable[Sample], total: int, title: str) -> list[Sample]:

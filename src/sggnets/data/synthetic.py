@@ -7,7 +7,8 @@ import trimesh
 from trimesh import creation
 
 from ..io.mesh import sample_surface
-from .dataset import Dataset, Sample, Split
+from ..pipeline.batch import Sample
+from .dataset import Dataset, Split
 
 Draw = Callable[[float, float], float]
 

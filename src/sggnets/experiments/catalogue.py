@@ -7,12 +7,12 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ..names import Rotation, Task
+from ..names import Rotation, TaskName
 from ..training.config import read_recipes
 
 
 class Benchmark(NamedTuple):
-    task: Task
+    task: TaskName
     recipe: str  # The end of the names of its recipes.
     schedule: dict[str, Any]  # What the paper changes in them.
     points: int

@@ -8,12 +8,11 @@ import torch
 from torch import nn
 
 from .. import ops
+from ..inference.devices import default_device, has_bfloat16
 from ..models import create_model
-from ..names import Task
+from ..names import TaskName
 from ..nn.edge_conv import EdgeConv
 from ..nn.layers import Dense
-from ..training.scoring import create_accelerator
-from ..training.trainer import has_bfloat16
 
 # The paper's counter charges this much for each output of a batch norm.
 _NORM_OPERATIONS = 4
@@ -65,15 +64,15 @@ def _best_seconds(step: Callable[[], torch.Tensor], repeats: int) -> float:
 
 def seconds(name: str, size: int) -> float:
     """To label a batch of 16, in float32."""
-    device = create_accelerator().device
+    device = default_device()
     model, points = create_model(name).to(device).eval(), ellipsoids(16, size).to(device)
     with torch.inference_mode():
         return _best_seconds(lambda: model(points), 4)
 
 
-def training_seconds(name: str, task: Task, size: int) -> float:
+def training_seconds(name: str, task: TaskName, size: int) -> float:
     """For each cloud, roughly."""
-    device = create_accelerator().device
+    device = default_device()
     model = create_model(name, task=task).to(device)
     batch = 32 if device.type == "cuda" else min(max(2**13 // size, 2), 32)
     points = ellipsoids(batch, size).to(device)
@@ -82,6 +81,6 @@ def training_seconds(name: str, task: Task, size: int) -> float:
         with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
             logits, penalty = model(points, with_penalty=True)
         (logits.float().mean() + penalty).backward()
-        return model.output.weight.grad  # type: ignore[return-value]
+        return next(model.parameters()).grad  # type: ignore[return-value]
 
     return _best_seconds(step, 2) / len(points)

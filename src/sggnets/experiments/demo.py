@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -10,8 +10,9 @@ from ..data.synthetic import generate
 from ..inference.predictor import load
 from ..pictures.figures import View, draw_clouds
 from ..pipeline.rotations import random_rotations
+from ..tasks import Classification
 from ..training.evaluation import evaluate
-from ..training.loop import train
+from ..training.start import train
 
 
 def run_demo(picture: Path, model: str = "sggnet", epochs: int = 8) -> dict[str, Any]:
@@ -24,7 +25,8 @@ def run_demo(picture: Path, model: str = "sggnet", epochs: int = 8) -> dict[str,
     turns = random_rotations(len(shapes), generator=torch.Generator().manual_seed(4)).numpy()
     views = []
     for shape, turn in zip(shapes, turns, strict=True):
-        truth, result = dataset.class_names[shape.labels], predictor.predict(shape.points @ turn)
+        truth = dataset.class_names[shape.labels]
+        result = cast(Classification, predictor.predict(shape.points @ turn))
         verdict = "" if result.label == truth else f", but it is a {truth}"
         views.append(
             View(shape.points @ turn, f"{result.label} ({result.confidence:.0%}){verdict}")

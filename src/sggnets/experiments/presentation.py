@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from statistics import mean, stdev
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -10,6 +10,7 @@ from ..inference.predictor import load
 from ..names import PROTOCOL_NAMES
 from ..pictures.figures import View, draw_clouds, label_colour, new_figure, save_figure
 from ..pipeline.rotations import random_rotations
+from ..tasks import Segmentation
 from .catalogue import Cell
 from .store import Store
 
@@ -36,7 +37,8 @@ def _entry(cell: dict[str, Any], seeds: int) -> str:
 
 
 def _heading(record: dict[str, Any]) -> str:
-    return record["title"] + " (REDUCED: not the paper's schedule)" * bool(record["changes"])
+    reduced = " (REDUCED: not the paper's schedule)" if record["changes"] else ""
+    return record["title"] + reduced
 
 
 def markdown(record: dict[str, Any]) -> str:
@@ -90,9 +92,8 @@ def draw_parts(path: Path, record: dict[str, Any], cells: list[Cell], store: Sto
             continue
         turned = shape.points @ random_rotations(1, cells[0].test, "z", generator)[0].numpy()
         labels = {"truth": shape.labels}
-        labels |= {
-            name: run.predict(turned, category=category).labels for name, run in runs.items()
-        }
+        for name, run in runs.items():
+            labels[name] = cast(Segmentation, run.predict(turned, category=category)).labels
         views += [
             View(shape.points, name, each, dataset.class_names, up=dataset.up or "z")
             for name, each in labels.items()

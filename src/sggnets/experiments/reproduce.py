@@ -15,8 +15,8 @@ import torch
 from .. import __version__
 from ..errors import InputError
 from ..io.files import write_atomically
-from ..io.runs import read_config
 from ..names import ROTATIONS, Rotation, check_choice
+from ..runs.folder import read_config
 from ..training.config import make_config, read_options
 from ..training.log import read_history
 from . import costs, presentation
@@ -132,7 +132,8 @@ class Reproduction:
         # Each form has its own files, so that a short trial replaces no full result.
         first = experiment.cells[0]
         other_protocol = experiment.kind != "table" and first.rotation != "so3"
-        stem = name + "-reduced" * bool(self.store.changes) + f"-{first.rotation}" * other_protocol
+        stem = f"{name}-reduced" if self.store.changes else name
+        stem += f"-{first.rotation}" if other_protocol else ""
         record = {
             "experiment": name,
             "title": experiment.title,
@@ -155,7 +156,8 @@ class Reproduction:
         elif experiment.kind == "pictures":
             wanted = [cell for cell in experiment.cells if self._wanted(cell)]
             presentation.draw_parts(files[2], record, wanted, self.store)
-        return record | {"files": [str(file) for file in files[: 2 + (experiment.kind != "table")]]}
+        written = files[:2] if experiment.kind == "table" else files
+        return record | {"files": [str(file) for file in written]}
 
 
 def _describe(run: Path) -> dict[str, Any]:

@@ -10,19 +10,20 @@ from typing import Any
 import torch
 
 from ..data.cache import digest
-from ..data.corruptions import add_noise
-from ..data.dataset import Dataset, Sample, Split, collate
-from ..data.layouts import load_dataset
-from ..data.preprocess import even_sample, take
+from ..data.dataset import Dataset, Split
+from ..data.sources import read_dataset
 from ..io.files import write_atomically
-from ..io.runs import WEIGHTS
-from ..names import HEADLINES
+from ..pipeline.batch import Sample, collate, take
+from ..pipeline.corruptions import add_noise
+from ..pipeline.sampling import even_sample
+from ..runs.folder import WEIGHTS
+from ..tasks import TASK_CLASSES
 from ..training.checkpoint import CHECKPOINT
 from ..training.config import make_config
 from ..training.evaluation import evaluate
 from ..training.log import read_history
-from ..training.loop import train
 from ..training.plan import request_for
+from ..training.start import train
 from .catalogue import BENCHMARKS, Cell
 
 
@@ -52,7 +53,8 @@ class Store:
     def epochs_left(self, cell: Cell, seed: int) -> int:
         run = self.run_folder(cell, seed)
         done = len(read_history(run)) if (run / WEIGHTS).exists() else 0
-        return max(self.options(cell, seed)["epochs"] - done, (run / CHECKPOINT).exists())
+        unfinished = (run / CHECKPOINT).exists()
+        return max(self.options(cell, seed)["epochs"] - done, 1 if unfinished else 0)
 
     def trained(self, cell: Cell, seed: int) -> Path:
         run, options = self.run_folder(cell, seed), self.options(cell, seed)
@@ -60,8 +62,8 @@ class Store:
         return run
 
     def test_set(self, cell: Cell) -> Dataset:
-        request = replace(request_for(make_config(self.options(cell, 0))), splits=("test",))
-        return load_dataset(self._place(cell), request, self.accept_terms)
+        request = request_for(make_config(self.options(cell, 0)), ("test",))
+        return read_dataset(self._place(cell), request, self.accept_terms)
 
     def score(self, cell: Cell, seed: int, *, only_saved: bool = False) -> float | None:
         """In percent; None if the run reads fewer points than are kept, or no shape counts."""
@@ -77,7 +79,10 @@ class Store:
                 dataset = _degraded(dataset, size, keep, cell.noise)
             scores = evaluate(run, dataset, rotations=[cell.test], points=keep)[cell.test]
             write_atomically(saved, json.dumps(scores).encode())
-        scores, metric = json.loads(saved.read_bytes()), HEADLINES[BENCHMARKS[cell.data].task][0]
+        scores, metric = (
+            json.loads(saved.read_bytes()),
+            TASK_CLASSES[BENCHMARKS[cell.data].task].headlines[0],
+        )
         score = scores["per_category_iou"][cell.category] if cell.category else scores[metric]
         return None if score is None else 100 * score
 

@@ -3,6 +3,8 @@
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.util import find_spec
 from os import PathLike
@@ -13,41 +15,57 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.dataset import Batch
-from ..data.preprocess import even_sample, take
 from ..errors import InputError
 from ..io.files import claim, replacing
-from ..io.runs import read_run
-from .engine import Engine, spread
+from ..models import PointNetwork
+from ..pipeline.batch import Batch
+from ..runs.config import RunConfig
+from ..runs.folder import NetworkCode, read_run
 
 # Rounding can swap two nearly tied neighbours, so the graph and PyTorch agree only this far.
 _TOLERANCE = 0.02
 
 
-class _Pipeline(nn.Module):
-    def __init__(self, engine: Engine) -> None:
+class _Graph(nn.Module):
+    def __init__(self, run: RunConfig, model: PointNetwork) -> None:
         super().__init__()
-        self.engine, self.model = engine, engine.model
+        self.run, self.task, self.model = run, run.task, model
 
     def forward(
         self, points: Tensor, features: Tensor | None = None, category: Tensor | None = None
     ) -> Tensor:
-        prepare = self.engine.prepare
-        sample = take(Batch(points, features, None, category), even_sample(points, prepare.points))
-        probabilities = self.engine.probabilities(prepare.normalise(sample))
-        return (
-            probabilities
-            if probabilities.ndim == 2
-            else spread(probabilities, sample.points, points)
-        )
+        batch = Batch(points, features, None, category)
+        return self.task.exported(self.model, self.run.pipeline, batch)
 
 
-def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bool = False) -> None:
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns and logs of much that is no concern of a user's."""
+    loggers = [logging.getLogger(library) for library in ("torch.onnx", "onnxscript")]
+    levels = [logger.level for logger in loggers]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            for logger in loggers:
+                logger.setLevel(logging.ERROR)
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def export(
+    run: str | PathLike[str],
+    path: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    network: NetworkCode = None,
+) -> None:
     """Write a run as an ONNX model, once ONNX Runtime has agreed with PyTorch on it.
 
     The inputs are `points`, float32 `[B, N, 3]`; and, if the model has them, `features`, float32
     `[B, N, F]`, and `category`, int64 `[B]`. The output `probabilities` is `[B, C]` or `[B, N, C]`.
-    The metadata has the class names, the categories and the preprocessing.
+    The metadata has the class names, the categories and the preprocessing. `network` names the
+    code of a network of your own, as for `load`.
     """
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("export needs sggnets' [onnx] extra")
@@ -57,16 +75,14 @@ def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bo
 
     if Path(path).suffix.lower() != ".onnx":
         raise InputError(f"{path}: expected a name that ends in .onnx")
-    config, model = read_run(run)
-    target, pipeline = claim(Path(path), overwrite), _Pipeline(Engine(model, config)).eval()
-    example = _example(pipeline, 2, config.preprocessing.points + 7)
+    config, model = read_run(run, network)
+    target, graph = claim(Path(path), overwrite), _Graph(config, model).eval()
+    example = _example(graph, 2, config.pipeline.points + 7)
     batch, size = torch.export.Dim("batch"), torch.export.Dim("points")
     shapes = {name: {0: batch} if name == "category" else {0: batch, 1: size} for name in example}
-    for library in ("torch.onnx", "onnxscript"):
-        logging.getLogger(library).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with _quietly(), torch.no_grad():
         program = torch.onnx.export(
-            pipeline,
+            graph,
             kwargs=example,
             output_names=["probabilities"],
             dynamic_shapes=shapes,
@@ -75,43 +91,43 @@ def export(run: str | PathLike[str], path: str | PathLike[str], *, overwrite: bo
             optimize=False,  # Its rewriting takes our epsilons for zeros, and removes them.
             verbose=False,
         )
-    assert program is not None
-    optimizer.inline(program.model)
-    optimizer.fold_constants(program.model)
-    optimizer.remove_unused_nodes(program.model)
+        assert program is not None
+        optimizer.inline(program.model)
+        optimizer.fold_constants(program.model)
+        optimizer.remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():  # The exporter notes source files' paths there.
         node.metadata_props.clear()
     described = {
         "class_names": config.class_names,
         "categories": list(config.parts),
-        "preprocessing": asdict(config.preprocessing),
+        "preprocessing": asdict(config.pipeline),
     }
     program.model.metadata_props.update(
         {key: json.dumps(value) for key, value in described.items()}
     )
     with replacing(target) as temporary:
         program.save(temporary, external_data=False)
-        _check(temporary, pipeline)
+        _check(temporary, graph)
 
 
-def _example(pipeline: _Pipeline, batch: int, size: int) -> dict[str, Any]:
-    run, generator = pipeline.engine.run, torch.Generator().manual_seed(size)
+def _example(graph: _Graph, batch: int, size: int) -> dict[str, Any]:
+    run, generator = graph.run, torch.Generator().manual_seed(size)
     points = torch.rand(batch, size, 3, generator=generator) ** 2 * torch.tensor([1.0, 0.7, 0.4])
-    inputs = {"points": points * (run.preprocessing.scale or 1)}
-    if channels := pipeline.model.config.feature_channels:
+    inputs = {"points": points * (run.pipeline.unit_length or 1)}
+    if channels := graph.model.config.feature_channels:
         inputs["features"] = torch.rand(batch, size, channels, generator=generator)
     if run.parts:
         inputs["category"] = torch.arange(batch) % len(run.parts)
     return inputs
 
 
-def _check(path: Path, pipeline: _Pipeline) -> None:
+def _check(path: Path, graph: _Graph) -> None:
     import onnxruntime
 
-    inputs = _example(pipeline, 3, pipeline.engine.prepare.points + 50)
+    inputs = _example(graph, 3, graph.run.pipeline.points + 50)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     (actual,) = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
     with torch.no_grad():
-        error = np.median(np.abs(actual - pipeline(**inputs).numpy()).max(axis=-1))
+        error = np.median(np.abs(actual - graph(**inputs).numpy()).max(axis=-1))
     if not error <= _TOLERANCE:
         raise RuntimeError(f"ONNX Runtime's probabilities differ from PyTorch's by {error:.3g}")

@@ -14,13 +14,13 @@ from ..io.cloud import Cloud
 from ..io.files import claim, replacing
 from ..io.labelled import write_labelled
 from ..io.listing import list_folder
-from ..io.reading import read_cloud
 from ..pictures.figures import View
 from ..pictures.views import draw
-from .predictor import Classification, Predictor, Segmentation
+from ..pipeline.pipeline import Conventions
+from ..tasks import Classification, Segmentation
+from .predictor import Predictor
 
 Picture = Literal["png", "html"]
-_ALTERNATIVES = 5
 
 
 def expand(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
@@ -35,7 +35,9 @@ def expand(paths: Sequence[Path]) -> list[tuple[Path, Path]]:
 
 
 def for_each_file(
-    files: Sequence[Path], columns: str | None, apply: Callable[[Iterable[Cloud]], Iterator[Any]]
+    files: Sequence[Path],
+    read: Callable[[Path], Cloud],
+    apply: Callable[[Iterable[Cloud]], Iterator[Any]],
 ) -> Iterator[tuple[Cloud | None, Any]]:
     """Each file's cloud with what `apply` makes of it, or an `InputError`, in order."""
     pending: deque[Cloud | InputError] = deque()
@@ -43,7 +45,7 @@ def for_each_file(
     def clouds() -> Iterator[Cloud]:
         for file in files:
             try:
-                cloud = read_cloud(file, columns=columns)
+                cloud = read(file)
             except InputError as error:
                 pending.append(InputError(str(error)))  # Its traceback would hold the file's data.
             else:
@@ -64,7 +66,6 @@ def predict_files(
     out: Path | None = None,
     picture: Picture | None = None,
     overwrite: bool = False,
-    columns: str | None = None,
     **options: Any,
 ) -> Iterator[dict[str, Any]]:
     """A record for each file, with its answer or its `error`.
@@ -73,11 +74,11 @@ def predict_files(
     """
     files = expand(paths)
     if picture and out is None:
-        raise InputError("--picture needs --out, the folder to put the pictures in")
-    segments = predictor.config.task != "classification"
+        raise InputError("`picture` needs `out`, the folder to put the pictures in")
+    segments = predictor.config.task.kind.per_point
     targets = _targets(files, out, segments, picture, overwrite)
     apply = partial(predictor.predict_many, keep_going=True, **options)
-    results = for_each_file([file for file, _ in files], columns, apply)
+    results = for_each_file([file for file, _ in files], _reader(predictor, options), apply)
     for (file, _), outputs, (cloud, result) in zip(files, targets, results, strict=True):
         if cloud is None or isinstance(result, InputError):
             yield {"file": str(file), "error": str(result)}
@@ -88,7 +89,7 @@ def predict_files(
         if "output" in outputs:
             rows = result.for_rows(cloud)
             write_labelled(outputs["output"], cloud, rows.labels, rows.confidence, rows.class_names)
-        yield {"file": str(file), **_summary(result)} | {
+        yield {"file": str(file), **result.summary()} | {
             key: str(path) for key, path in outputs.items()
         }
 
@@ -99,7 +100,6 @@ def embed_files(
     *,
     out: Path | None = None,
     overwrite: bool = False,
-    columns: str | None = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
     """A record for each file, with its `embedding` or its `error`; `out` gets them as arrays."""
@@ -109,7 +109,9 @@ def embed_files(
             raise InputError(f"{out}: expected a name that ends in .npz, and is none of the inputs")
         claim(out, overwrite)
     results = for_each_file(
-        files, columns, partial(predictor.embed_many, keep_going=True, **options)
+        files,
+        _reader(predictor, options),
+        partial(predictor.embed_many, keep_going=True, **options),
     )
     records = [
         {"file": str(file)}
@@ -155,7 +157,7 @@ def _targets(
         targets.append({key: out / f"{stem}{suffix}" for key, suffix in suffixes.items()})
         for path in targets[-1].values():
             if path.resolve() in inputs:
-                raise InputError(f"{path}: that is one of the inputs; choose another --out")
+                raise InputError(f"{path}: that is one of the inputs; choose another `out`")
             claim(path, overwrite)
     return targets
 
@@ -168,15 +170,5 @@ def _view(cloud: Cloud, result: Classification | Segmentation, name: str) -> Vie
     )
 
 
-def _summary(result: Classification | Segmentation) -> dict[str, Any]:
-    names = result.class_names
-    if isinstance(result, Classification):
-        best = np.argsort(-result.probabilities, kind="stable")[:_ALTERNATIVES]
-        top = {names[index]: float(result.probabilities[index]) for index in best}
-        return {"label": result.label, "confidence": result.confidence, "top": top}
-    counts = np.bincount(result.labels, minlength=len(names)).tolist()
-    return ({"category": result.category} if result.category else {}) | {
-        "points": len(result.labels),
-        "confidence": float(result.confidence.mean()),
-        "counts": {name: number for name, number in zip(names, counts, strict=True) if number},
-    }
+def _reader(predictor: Predictor, options: dict[str, Any]) -> Callable[[Path], Cloud]:
+    return partial(predictor.config.pipeline.read, stated=Conventions(options.get("columns")))

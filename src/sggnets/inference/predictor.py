@@ -1,78 +1,58 @@
 """A trained run, applied to clouds of any size, pose, place and units."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from os import PathLike
-from typing import Any
+from typing import Literal, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 import torch
 
-from ..data.dataset import IGNORED, Sample
-from ..data.preprocess import distinct_points
 from ..errors import InputError, reading
-from ..io.cloud import Cloud
+from ..io.cloud import FEATURE_FIELDS, Cloud
 from ..io.limits import check_count
-from ..io.reading import read_cloud
-from ..io.runs import RunConfig, read_run
 from ..models import PointNetwork
-from ..names import AXES, METRES, Array, Axis, Unit, check_choice
-from ..pipeline.rotations import change_up, turned
-from .engine import Answer, Engine
+from ..names import Array, Axis, Unit
+from ..pipeline.pipeline import Conventions, Prepared
+from ..runs.config import RunConfig
+from ..runs.folder import NetworkCode, read_run
+from ..tasks import Classification, Segmentation
+from ..tasks.base import device_of
+from .batching import in_batches
+from .devices import default_device
 
 Source = Cloud | str | PathLike[str] | Array | torch.Tensor
-
-# An object this many times smaller or larger than any in training is in other units.
-_SIZE_MARGIN = 20
-_POINTS_HELD = 2_000_000
-_COLUMNS = {
-    "normals": ["nx", "ny", "nz"],
-    "colour": ["red", "green", "blue"],
-    "intensity": ["intensity"],
-    "position": [],
-}
+Result = Classification | Segmentation
+Output = TypeVar("Output")
 
 
-@dataclass(frozen=True)
-class Classification:
-    """`probabilities` has one entry for each of `class_names`; `label` is the likeliest."""
+class Stated(TypedDict, total=False):
+    """The fields of `Conventions`, as keywords."""
 
-    label: str
-    confidence: float
-    probabilities: Array
-    class_names: list[str]
+    columns: str | None
+    up: Axis | None
+    units: Unit | None
+    colour_range: float | None
+    intensity_range: float | None
 
 
-@dataclass(frozen=True)
-class Segmentation:
-    """`labels` indexes `class_names`, for each point of a `Cloud`, or row of a file or array.
-
-    A row that is not finite has label -1 and confidence 0. `category` is the one given or inferred.
-    """
-
-    labels: Array
-    confidence: Array
-    class_names: list[str]
-    category: str | None = None
-
-    def for_rows(self, cloud: Cloud) -> "Segmentation":
-        """From one label for each of the cloud's points to one for each row of its file."""
-        if len(self.labels) == len(cloud.rows):
-            return self
-        labels, confidence = (
-            np.full(len(cloud.rows), IGNORED),
-            np.zeros(len(cloud.rows), np.float32),
-        )
-        labels[cloud.valid], confidence[cloud.valid] = self.labels, self.confidence
-        return Segmentation(labels, confidence, self.class_names, self.category)
+class _Input(NamedTuple):
+    prepared: Prepared
+    file: Cloud | None  # Set if the labels are to follow its rows.
 
 
 class Predictor:
-    """See `load`. `model` is the network, and `config` what its run folder says of it."""
+    """See `load`. `model` is the network, and `config` what its run folder says of it.
+
+    Where clouds differ from the training files, each method takes keywords that say so:
+
+    - `columns`: Names for the columns of tables, such as "id,x,y,z".
+    - `up`: The up axis, if it is not `assumed_up` or what the file declares.
+    - `units`: The units of clouds that declare none, for a model that keeps scale.
+    - `colour_range`, `intensity_range`: The highest value, for clouds that declare none.
+    """
 
     def __init__(self, config: RunConfig, model: PointNetwork) -> None:
-        self.config, self.model = config, model
-        self._engine = Engine(model, config)
+        self.config, self.model = config, model.eval()
 
     @property
     def class_names(self) -> list[str]:
@@ -81,137 +61,141 @@ class Predictor:
     @property
     def assumed_up(self) -> Axis | None:
         """The axis that is taken to point up unless told otherwise; None if the pose is free."""
-        free = self.model.invariant and self.model.config.up is None
-        return None if free else self.config.training.get("up", self.config.preprocessing.up)
+        pipeline = self.config.pipeline
+        free = self.model.invariant and self.model.up is None
+        return None if free and "position" not in pipeline.features else pipeline.up
 
     def predict(
-        self,
-        cloud: Source,
-        *,
-        category: str | None = None,
-        up: Axis | None = None,
-        units: Unit | None = None,
-    ) -> Any:
+        self, cloud: Source, *, category: str | None = None, **stated: Unpack[Stated]
+    ) -> Result:
         """A `Classification` or a `Segmentation`, according to the model's task.
 
         Args:
             cloud: A `Cloud`, a path, or an `[N, 3]` array, with any features that the model reads.
             category: The kind of object, for a model of parts that has kinds. Inferred if None.
-            up: The cloud's up axis, if it is not `assumed_up`.
-            units: The cloud's units, if the model keeps scale and was trained in others.
         """
-        return next(self.predict_many([cloud], category=category, up=up, units=units))
+        return next(self.predict_many([cloud], category=category, **stated))
+
+    @overload
+    def predict_many(
+        self,
+        clouds: Iterable[Source],
+        *,
+        category: str | None = None,
+        keep_going: Literal[False] = False,
+        **stated: Unpack[Stated],
+    ) -> Iterator[Result]: ...
+
+    @overload
+    def predict_many(
+        self,
+        clouds: Iterable[Source],
+        *,
+        category: str | None = None,
+        keep_going: bool,
+        **stated: Unpack[Stated],
+    ) -> Iterator[Result | InputError]: ...
 
     def predict_many(
         self,
         clouds: Iterable[Source],
         *,
         category: str | None = None,
-        up: Axis | None = None,
-        units: Unit | None = None,
         keep_going: bool = False,
-    ) -> Iterator[Any]:
+        **stated: Unpack[Stated],
+    ) -> Iterator[Result | InputError]:
         """`predict` for each cloud, in order and in batches.
 
         With `keep_going`, a bad cloud yields its `InputError` in place of a result.
         """
-        number = self._category_number(category)
-        for group in self._groups(clouds, up, units, keep_going):
-            samples = [
-                item.sample._replace(category=number)
-                for item in group
-                if isinstance(item, _Prepared)
-            ]
-            try:
-                answers = iter(self._engine.answer(samples, progress=True) if samples else [])
-            except InputError as error:  # Only a scene can fail here, and it is alone in its group.
-                if not keep_going:
-                    raise
-                group[-1] = error
-            for item in group:
-                yield self._result(item, next(answers)) if isinstance(item, _Prepared) else item
+        task = self.config.task
+        number = task.category_number(category)
 
-    def embed(self, cloud: Source, *, up: Axis | None = None, units: Unit | None = None) -> Array:
+        def results(inputs: Sequence[_Input]) -> Iterator[Result]:
+            samples = [prepared.sample._replace(category=number) for prepared, _ in inputs]
+            answers = task.answer(self.model, self.config.pipeline, samples, progress=True)
+            for answer, (prepared, file) in zip(answers, inputs, strict=True):
+                result = task.result(answer, prepared)
+                yield result.for_rows(file) if file and isinstance(result, Segmentation) else result
+
+        return self._apply(results, clouds, Conventions(**stated), keep_going)
+
+    def embed(self, cloud: Source, **stated: Unpack[Stated]) -> Array:
         """A unit vector that describes the shape: similar shapes have a large dot product."""
-        return next(self.embed_many([cloud], up=up, units=units))
+        return next(self.embed_many([cloud], **stated))
 
+    @overload
     def embed_many(
         self,
         clouds: Iterable[Source],
         *,
-        up: Axis | None = None,
-        units: Unit | None = None,
-        keep_going: bool = False,
-    ) -> Iterator[Any]:
+        keep_going: Literal[False] = False,
+        **stated: Unpack[Stated],
+    ) -> Iterator[Array]: ...
+
+    @overload
+    def embed_many(
+        self, clouds: Iterable[Source], *, keep_going: bool, **stated: Unpack[Stated]
+    ) -> Iterator[Array | InputError]: ...
+
+    def embed_many(
+        self, clouds: Iterable[Source], *, keep_going: bool = False, **stated: Unpack[Stated]
+    ) -> Iterator[Array | InputError]:
         """`embed` for each cloud, as `predict_many` is to `predict`."""
-        if self.config.task == "scene-segmentation":
+        model, pipeline = self.model, self.config.pipeline
+        if pipeline.tiling:
             raise InputError("a model of scenes has no embedding of a whole cloud")
-        for group in self._groups(clouds, up, units, keep_going):
-            samples = [item.sample for item in group if isinstance(item, _Prepared)]
-            vectors = iter(self._engine.embed(samples).numpy() if samples else [])
-            yield from (next(vectors) if isinstance(item, _Prepared) else item for item in group)
 
-    def _category_number(self, category: str | None) -> int | None:
-        if category is None:
-            return None
-        if not self.config.parts:
-            raise InputError("this model takes no category")
-        names = {name.lower(): number for number, name in enumerate(self.config.parts)}
-        if str(category).lower() not in names:
-            check_choice("category", category, self.config.parts)
-        return names[category.lower()]
+        def vectors(inputs: Sequence[_Input]) -> Iterable[Array]:
+            samples = [prepared.sample for prepared, _ in inputs]
+            batch, _ = pipeline.network_input(
+                samples, device_of(model), reorder=not model.order_free
+            )
+            return model.embed(batch.points, batch.features).cpu().numpy()
 
-    def _groups(
-        self, clouds: Iterable[Source], up: Axis | None, units: Unit | None, keep_going: bool
-    ) -> Iterator[list["_Prepared | InputError"]]:
-        check_choice("up axis", up or "z", AXES)
-        check_choice("unit", units or "m", METRES)
-        most = 1 if self.config.task == "scene-segmentation" else self._engine.batch_size
-        group: list[_Prepared | InputError] = []
-        for cloud in clouds:
+        return self._apply(vectors, clouds, Conventions(**stated), keep_going)
+
+    def _apply(
+        self,
+        compute: Callable[[Sequence[_Input]], Iterable[Output]],
+        clouds: Iterable[Source],
+        stated: Conventions,
+        keep_going: bool,
+    ) -> Iterator[Output | InputError]:
+        def attempt(source: Source) -> _Input | InputError:
             try:
-                group.append(self._prepare(cloud, up, units))
+                cloud = self._as_cloud(source, stated)
+                prepared = self.config.pipeline.prepare(cloud, stated)
             except InputError as error:
                 if not keep_going:
                     raise
-                group.append(error)
-            held = sum(len(item.places) for item in group if isinstance(item, _Prepared))
-            if len(group) == most or held > _POINTS_HELD:
-                yield group
-                group = []
-        yield group
+                return InputError(str(error))  # Its traceback would hold the cloud.
+            return _Input(prepared, None if cloud is source else cloud)
 
-    def _prepare(self, source: Source, up: Axis | None, units: Unit | None) -> "_Prepared":
-        prepare, cloud = self.config.preprocessing, self._as_cloud(source)
-        points, rows, places = distinct_points(cloud)
-        if prepare.units and units:
-            points *= METRES[units] / METRES[prepare.units]
-        if prepare.radii:
-            radius, (low, high) = np.linalg.norm(points, axis=1).max(), prepare.radii
-            if not low / _SIZE_MARGIN < radius < high * _SIZE_MARGIN:
-                raise InputError(
-                    f"{cloud.source}: its radius is {radius:.3g} {prepare.units}, and the model "
-                    f"knows {low:.3g} to {high:.3g}; give its units with --units"
-                )
-        features = cloud.features(prepare.features)
-        sample = Sample(
-            points, None if features is None else features[rows], np.array(0), name=cloud.source
-        )
-        up = up or self.assumed_up
-        if self.assumed_up and up and up != prepare.up:
-            sample = turned(
-                sample, change_up(up, prepare.up).numpy(), "normals" in prepare.features
-            )
-        return _Prepared(sample, places, None if cloud is source else cloud)
+        def size(item: _Input | InputError) -> int:
+            return len(item.prepared.places) if isinstance(item, _Input) else 0
 
-    def _as_cloud(self, source: Source) -> Cloud:
+        for batch in in_batches(map(attempt, clouds), self.config.pipeline, size):
+            inputs = [item for item in batch if isinstance(item, _Input)]
+            outputs: list[Output | InputError]
+            try:
+                with torch.inference_mode():
+                    outputs = list(compute(inputs)) if inputs else []
+            except InputError as error:  # A scene that does not fit; it is alone in its batch.
+                if not keep_going:
+                    raise
+                outputs = [InputError(str(error))] * len(inputs)
+            for item in batch:
+                yield outputs.pop(0) if isinstance(item, _Input) else item
+
+    def _as_cloud(self, source: Source, stated: Conventions) -> Cloud:
         if isinstance(source, Cloud):
             return source
         if isinstance(source, str | PathLike):
-            return read_cloud(source)
+            return self.config.pipeline.read(source, stated)
         names = ["x", "y", "z"]
-        for feature in self.config.preprocessing.features:
-            names += _COLUMNS[feature]
+        for feature in self.config.pipeline.features:
+            names += FEATURE_FIELDS[feature]
         with reading("the array"):
             array = np.asarray(
                 source.detach().cpu() if isinstance(source, torch.Tensor) else source
@@ -226,25 +210,19 @@ class Predictor:
             fields = dict(zip(names[3:], array.T[3:], strict=True))
             return Cloud(array[:, :3].astype(np.float64, copy=False), fields, "the array")
 
-    def _result(self, item: "_Prepared", answer: Answer) -> Classification | Segmentation:
-        names = self.class_names
-        if answer.probabilities is not None:
-            label, confidence = names[int(answer.labels)], float(answer.confidence)
-            return Classification(label, confidence, answer.probabilities.numpy(), names)
-        category = None if answer.category is None else list(self.config.parts)[answer.category]
-        labels = answer.labels.numpy()[item.places].astype(np.int64, copy=False)
-        result = Segmentation(labels, answer.confidence.numpy()[item.places], names, category)
-        return result.for_rows(item.file) if item.file else result
 
+def load(
+    run: str | PathLike[str],
+    device: str | torch.device | None = None,
+    *,
+    network: NetworkCode = None,
+) -> Predictor:
+    """Open a run folder, or a shipped model such as "modelnet40".
 
-@dataclass(frozen=True)
-class _Prepared:
-    sample: Sample
-    places: Array  # Of the cloud's points among the sample's.
-    file: Cloud | None  # Set if the labels are to follow its rows.
-
-
-def load(run: str | PathLike[str], device: str | torch.device | None = None) -> Predictor:
-    """Open a run folder, or a shipped model such as "modelnet40", on CUDA if there is one."""
-    config, model = read_run(run)
-    return Predictor(config, model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")))
+    Args:
+        device: By default CUDA if there is one.
+        network: For a network of your own that is not registered in this process: its factory, or
+            "package.module:factory". A run folder alone never has code imported.
+    """
+    config, model = read_run(run, network)
+    return Predictor(config, model.to(device or default_device()))

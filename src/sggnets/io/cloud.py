@@ -2,42 +2,53 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import InputError
-from ..names import Array, Axis, Feature
+from ..names import Array, Axis
 
 if TYPE_CHECKING:
     from .mesh import Mesh
 
 _NORMALS = (("nx", "ny", "nz"), ("normalx", "normaly", "normalz"))
-_COLOURS = (
+COLOUR_FIELDS = (
     ("red", "green", "blue"),
     ("r", "g", "b"),
     ("diffusered", "diffusegreen", "diffuseblue"),
 )
 _INTENSITY = (("intensity",), ("reflectance",), ("i",))
-_LABELS = (
-    "label",
-    "labels",
-    "class",
-    "classification",
-    "semantic",
-    "segment",
-    "seg",
-    "part",
-    "pid",
-)
+# What an array's columns are called, for each feature that is read from the file.
+FEATURE_FIELDS = {
+    "normals": _NORMALS[0],
+    "colour": COLOUR_FIELDS[0],
+    "intensity": _INTENSITY[0],
+    "position": (),
+}
+# In the order in which they are preferred.
+LABEL_FIELDS = ("label", "class", "classification", "semantic", "segment", "seg", "part", "pid")
 
 
 def plain(name: str) -> str:
     """A field's name without case, punctuation, a unit in brackets or CloudCompare's prefix."""
     name = re.sub(r"[(\[].*[)\]]", "", name.lower())
     return re.sub(r"[\W_]", "", name).removeprefix("scalar")
+
+
+def _singular(name: str) -> str:
+    return "label" if name == "labels" else name
+
+
+def smallest_range(colours: Array) -> float:
+    """1, 255 or 65535. A few values past the top, as filters and HDR leave, do not decide it."""
+    for brightest, allowed in ((1.0, 2.0), (255.0, 300.0)):
+        if np.count_nonzero(colours > allowed) <= 0.01 * colours.size:
+            whole = np.array_equal(colours, colours.round())
+            if not whole or colours.max(initial=0) <= brightest:
+                return brightest
+    return 65535.0
 
 
 def label_name(value: object) -> str:
@@ -107,45 +118,65 @@ class Cloud:
         return normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12)
 
     @property
+    def raw_colours(self) -> Array | None:
+        """float32 `[N, 3]`, as the file has them."""
+        return self._columns(COLOUR_FIELDS)
+
+    @property
     def colours(self) -> Array | None:
         """float32 `[N, 3]` from 0 to 1, whether the file has that range, 8 bits or 16."""
-        if (colours := self._columns(_COLOURS)) is None:
+        if (colours := self.raw_colours) is None:
             return None
-        top = colours.max(initial=0)
-        return colours / np.float32(1 if top <= 1 else 255 if top <= 255 else 65535)
+        brightest = self.declared.colour_range or smallest_range(colours)
+        return (colours / np.float32(brightest)).clip(0, 1)
+
+    @property
+    def raw_intensity(self) -> Array | None:
+        """float32 `[N, 1]`, as the file has it."""
+        return self._columns(_INTENSITY)
+
+    @property
+    def withheld(self) -> Array | None:
+        """bool `[N]`, if the file marks points as withheld or invalid."""
+        return None if self.declared.withheld is None else self._kept(self.declared.withheld)
+
+    @property
+    def asprs_classes(self) -> Array | None:
+        """`[N]`, if the file has LAS's class codes."""
+        return self.labels("classification") if self.declared.asprs_classes else None
+
+    @property
+    def label_fields(self) -> list[str]:
+        """Those of `LABEL_FIELDS` that it has."""
+        named = self._by_plain_name()
+        return [name for name in LABEL_FIELDS if name in named]
 
     def labels(self, name: str | None = None) -> Array | None:
-        """The field with this name; by default the one named like a label, if there is one."""
+        """The field with this name; by default the first named like a label that varies."""
         named = self._by_plain_name()
         if name is None:
-            found = [each for each in _LABELS if each in named]
+            found = self.label_fields
             varying = (each for each in found if (named[each] != named[each][0]).any())
             name = next(varying, found[0] if found else "")
-        return self._kept(named[plain(name)]) if name and plain(name) in named else None
+        field = self.fields.get(name, named.get(_singular(plain(name))))
+        return self._kept(field) if name and field is not None else None
 
-    def features(self, names: Sequence[Feature]) -> Array | None:
-        """float32 `[N, F]`: the named features side by side, as networks read them."""
-        columns = []
-        for name in names:
-            if (column := self._feature(name)) is None:
-                raise InputError(f"{self.source}: it has no {name}, which the model reads")
-            columns.append(column)
-        return np.concatenate(columns, axis=1) if columns else None
+    def resampled(self, count: int) -> "Cloud":
+        """Another number of points from its mesh."""
+        assert self.mesh is not None
+        rows, fields = self.mesh.sample(count)
+        return replace(self, rows=rows, fields=fields)
 
-    def _feature(self, name: Feature) -> Array | None:
-        if name == "position":
-            lowest, extent = self.points.min(axis=0), np.ptp(self.points, axis=0)
-            return ((self.points - lowest) / extent.clip(1e-12)).astype(np.float32)
-        if name == "intensity":  # Scanners' ranges differ, so it is measured against its mean.
-            values = self._columns(_INTENSITY)
-            return values if values is None else values / np.abs(values).mean().clip(1e-12)
-        return self.normals if name == "normals" else self.colours
+    def with_mesh_field(self, name: str, values: Array) -> "Cloud":
+        """With a field that has one value for each vertex, or each face, of its mesh."""
+        assert self.mesh is not None
+        return replace(self, mesh=self.mesh.with_field(name, values)).resampled(len(self.rows))
 
     def _kept(self, column: Array) -> Array:
         return column if self.valid.all() else column[self.valid]
 
     def _by_plain_name(self) -> dict[str, Array]:
-        return {plain(name): column for name, column in self.fields.items()}
+        return {_singular(plain(name)): column for name, column in self.fields.items()}
 
     def _columns(self, spellings: Sequence[Sequence[str]]) -> Array | None:
         named = self._by_plain_name()

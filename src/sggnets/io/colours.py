@@ -3,22 +3,21 @@
 import numpy as np
 
 from ..names import Array
-from .cloud import plain
+from .cloud import COLOUR_FIELDS, plain
 
-CHANNELS = ("red", "green", "blue")
-_SPELLINGS = (CHANNELS, ("r", "g", "b"), ("diffusered", "diffusegreen", "diffuseblue"))
+CHANNELS = COLOUR_FIELDS[0]
 # The spherical harmonic of degree 0, which is 1 / (2 sqrt(pi)).
 _HARMONIC = 0.28209479177387814
 
 
 def is_channel(name: str) -> bool:
-    return any(plain(name) in names for names in _SPELLINGS)
+    return any(plain(name) in names for names in COLOUR_FIELDS)
 
 
 def find_channels(fields: dict[str, Array]) -> list[Array]:
     """The fields that hold red, green and blue, or none."""
     named = {plain(name): column for name, column in fields.items()}
-    names = next((names for names in _SPELLINGS if set(names) <= named.keys()), ())
+    names = next((names for names in COLOUR_FIELDS if set(names) <= named.keys()), ())
     return [named[name] for name in names]
 
 

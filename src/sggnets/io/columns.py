@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..names import Array
-from .cloud import _LABELS, Declared, plain
+from .cloud import LABEL_FIELDS, Declared, plain
 
 Table = tuple[Array, dict[str, Array]]  # Coordinates, and the other fields.
 
@@ -75,7 +75,7 @@ def _place(word: str, bare: list[str], names: Sequence[str]) -> int:
 
 
 def is_label_name(name: str) -> bool:
-    return plain(name) in (*_LABELS, "labels")
+    return plain(name) in (*LABEL_FIELDS, "labels")
 
 
 def has_coordinates(names: Sequence[str]) -> bool:

@@ -37,7 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 def claim(path: Path, overwrite: bool) -> Path:
     """Make ready to write a user's output file, which must be new unless `overwrite` is set."""
     if path.exists() and not overwrite:
-        raise InputError(f"{path}: it exists; add --overwrite, or choose another place")
+        raise InputError(f"{path}: it exists; add `overwrite=True`, or choose another place")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -27,13 +27,17 @@ def with_labels(cloud: Cloud, path: Path) -> Cloud:
         else:
             labels = _read_lines(path, len(cloud.rows) if cloud.mesh is None else 0)
         if cloud.mesh is not None:
-            return cloud.with_mesh_field("label", labels)  # type: ignore[attr-defined]
+            return cloud.with_mesh_field("label", labels)
     if len(labels) != len(cloud.rows):
         raise InputError(
             f"{path}: it has {len(labels):,} labels for the {len(cloud.rows):,} points "
             f"of {cloud.source}"
         )
-    others = {name: column for name, column in cloud.fields.items() if plain(name) != "label"}
+    others = {
+        name: column
+        for name, column in cloud.fields.items()
+        if plain(name) not in ("label", "labels")
+    }
     return replace(cloud, fields=others | {"label": labels})
 
 

@@ -1,6 +1,6 @@
 """The networks, by name."""
 
 from .base import ModelConfig, PointNetwork
-from .registry import create_model, list_models
+from .registry import create_model, list_models, register_model
 
-__all__ = ["ModelConfig", "PointNetwork", "create_model", "list_models"]
+__all__ = ["ModelConfig", "PointNetwork", "create_model", "list_models", "register_model"]

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from .. import ops
 from ..errors import InputError
-from ..names import AXES, MIN_POINTS, TASKS, Axis, Task, check_choice
+from ..names import AXES, MIN_POINTS, TASK_KINDS, Axis, TaskKind, TaskName, check_choice
 from ..nn import SGGOptions
 from ..nn.invariant import CanonicalPose
 from ..nn.penalties import collect_penalties
@@ -32,7 +32,7 @@ class ModelConfig:
     """
 
     num_classes: int = 40
-    task: Task = "classification"
+    task: TaskName = "classification"
     invariant: bool = False
     normals: bool = False
     num_features: int = 0
@@ -41,23 +41,27 @@ class ModelConfig:
     up: Axis | None = None
 
     def __post_init__(self) -> None:
-        check_choice("task", self.task, TASKS)
+        check_choice("task", self.task, TASK_KINDS)
         if self.up is not None:
             check_choice("up axis", self.up, AXES)
         if self.num_classes < 1 or min(self.num_features, self.num_categories) < 0:
             raise InputError("expected num_classes >= 1, num_features >= 0, num_categories >= 0")
 
     @property
+    def kind(self) -> TaskKind:
+        return TASK_KINDS[self.task]
+
+    @property
     def feature_channels(self) -> int:
-        return 3 * self.normals + self.num_features
+        return self.num_features + 3 if self.normals else self.num_features
 
     @property
     def category_channels(self) -> int:
-        return self.num_categories if self.task == "part-segmentation" else 0
+        return self.num_categories if self.kind.categories else 0
 
     @property
     def sees_scale(self) -> bool:
-        return self.keep_scale or self.task == "scene-segmentation"
+        return self.keep_scale or self.kind.scenes
 
 
 class Plugin(NamedTuple):
@@ -80,6 +84,10 @@ class PointNetwork(nn.Module):
         logits `[B, num_classes]`, or `[B, N, num_classes]` in segmentation
     """
 
+    # Raise it with any change after which the same weights and options give other answers.
+    architecture_version = 1
+    # Ours keep their geometry in float32 under autocast, and use all their parameters.
+    built_in = True
     head: nn.Sequential
 
     def __init__(self, config: ModelConfig) -> None:
@@ -88,8 +96,12 @@ class PointNetwork(nn.Module):
 
     @property
     def invariant(self) -> bool:
-        """Whether rotation, or with `config.up` a turn about that axis, changes nothing."""
+        """Whether rotation, or with `up` a turn about that axis, changes nothing."""
         return self.config.invariant
+
+    @property
+    def up(self) -> Axis | None:
+        return self.config.up
 
     @property
     def order_free(self) -> bool:
@@ -97,8 +109,9 @@ class PointNetwork(nn.Module):
         return self.config.invariant
 
     @property
-    def output(self) -> nn.Linear:
-        return cast(nn.Linear, self.head[-1])
+    def output(self) -> nn.Module | None:
+        """The layer whose rows of weights are the classes."""
+        return self.head[-1]
 
     @property
     def dtype(self) -> torch.dtype:
@@ -139,6 +152,14 @@ class PointNetwork(nn.Module):
 
     def forward_head(self, x: Tensor) -> Tensor:
         return self.head(x)
+
+    def try_on(self, size: int) -> None:
+        """Before training on clouds of this size: raise now if the network cannot take them."""
+
+    def embed(self, points: Tensor, features: Tensor | None = None) -> Tensor:
+        """`[B, D]` of unit length: what the head reads, averaged over the points if it has them."""
+        x = self.forward_features(points, features)
+        return nn.functional.normalize(x if x.ndim == 2 else x.mean(1), dim=1)
 
     def encode(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
         """`forward_features` on checked inputs; `category` is one-hot, or zero if unknown."""

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.dataset import Sample
 from ..names import AXES, ROTATIONS, Array, Axis, Rotation, check_choice
+from ..nn.invariant import turn_normals
 from ..ops.frames import quaternion_rotations
+from .batch import Batch, Sample
 
 
 def random_rotations(
@@ -21,16 +22,24 @@ def random_rotations(
     return quaternion_rotations(quaternions * torch.tensor(free))
 
 
-def change_up(source: Axis, target: Axis) -> Tensor:
+def change_up(source: Axis, target: Axis) -> Array:
     """The quarter turn that takes the `source` axis to the `target` axis, `[3, 3]` in float64."""
-    identity = torch.eye(3, dtype=torch.float64)
+    identity = np.eye(3)
     old, new = identity[AXES.index(source)], identity[AXES.index(target)]
-    generator = old.outer(new) - new.outer(old)
+    generator = np.outer(old, new) - np.outer(new, old)
     return identity + generator + generator @ generator
 
 
-def turned(sample: Sample, rotation: Array, normals: bool) -> Sample:
-    """The cloud, in float64, and its normals if its features begin with them, after a rotation."""
+def rotate(batch: Batch, rotations: Tensor, normals: bool) -> Batch:
+    """The clouds, and their normals if their features begin with them, turned by `[B, 3, 3]`."""
+    rotations = rotations.to(batch.points.device)
+    features = turn_normals(batch.features, rotations) if normals else batch.features
+    points = (batch.points.double() @ rotations).to(batch.points.dtype)
+    return batch._replace(points=points, features=features)
+
+
+def rotate_sample(sample: Sample, rotation: Array, normals: bool) -> Sample:
+    """`rotate` for one cloud, whose points come out in float64."""
     features = sample.features
     if normals and features is not None:
         features = np.concatenate(

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from ..errors import reading
 from ..io.files import write_atomically
+from ..runs.folder import saveable
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -25,7 +26,7 @@ class Position:
     # Of the unfinished epoch: the sum of losses, right labels and all labels.
     sums: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
     history: list[dict[str, Any]] = field(default_factory=list)
-    confusion: list[list[int]] | None = None  # Of the best epoch, on the validation split.
+    confusion: list[list[int]] | None = None  # The best epoch's confusion matrix
 
 
 def save_checkpoint(
@@ -36,7 +37,7 @@ def save_checkpoint(
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": tensor for name, tensor in state.items()}
     metadata = {"position": json.dumps(asdict(position))}
-    write_atomically(folder / CHECKPOINT, safetensors.torch.save(tensors, metadata))
+    write_atomically(folder / CHECKPOINT, safetensors.torch.save(saveable(tensors), metadata))
 
 
 def load_checkpoint(folder: Path, model: nn.Module, optimisers: list[Optimizer]) -> Position:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, get_type_hints
 
 from ..errors import InputError, reading
-from ..names import MIN_POINTS, MOST_POINTS, Axis, Feature, Rotation, Task, Unit, check_choice
+from ..names import MIN_POINTS, MOST_POINTS, Axis, Feature, Rotation, TaskName, Unit, check_choice
 
 RECIPES = Path(__file__).with_name("recipes.toml")
 
@@ -31,7 +31,9 @@ class TrainConfig:
     __pydantic_config__: ClassVar = {"allow_inf_nan": False, "coerce_numbers_to_str": True}
 
     model: str = _model(
-        "sggnet", "sggnet, sggnet-large, or [sgg-]dgcnn, pointnet2, riconvpp, parot."
+        "sggnet",
+        "sggnet, sggnet-large, dgcnn, pointnet2, riconvpp or parot; the last four also with "
+        "the plugin, as sgg-dgcnn and so on; or your own, as package.module:factory.",
     )
     invariant: bool = _model(False, "Make a backbone exactly invariant; sggnet always is.")
     upright: bool | None = _model(
@@ -49,12 +51,21 @@ class TrainConfig:
     )
     finetune: str | None = _model(None, "Start from this run or shipped model, and its network.")
 
-    task: Task | None = _data(None, "By default, the data's layout gives it.")
+    task: TaskName | None = _data(None, "By default, the data's layout gives it.")
     up: Axis | None = _data(None, "The data's up axis: a benchmark's own, or else z.")
-    units: Unit = _data("m", "The data's units, which a model that keeps scale records.")
-    columns: str | None = _data(None, "Names for the columns of tables, such as x,y,z,label.")
+    units: Unit = _data("m", "The units of files that declare none; the others are converted.")
+    columns: str | None = _data(
+        None,
+        "The columns of tables: names in order, such as x,y,z,label, or picked from the header.",
+    )
     label_field: str | None = _data(None, "The field with each point's label.")
     ignore_labels: tuple[str, ...] | None = _data(None, "Label values that mean unlabelled.")
+    colour_range: float | None = _data(
+        None, "The brightest colour value, such as 255, if the files leave it unclear.", 1e-9
+    )
+    intensity_range: float | None = _data(
+        None, "The highest intensity, such as 4095, if the files leave it unclear.", 1e-9
+    )
     subset: str | None = _data(None, "ScanObjectNN's variant, or FG3D's category.")
     hold_out: tuple[str, ...] | None = _data(
         None, "S3DIS's test areas or rooms (Area_5), or six-fold."
@@ -67,7 +78,11 @@ class TrainConfig:
 
     rotation: Rotation = _augment("z", "Turn clouds about the up axis, freely, or not at all.")
     stretch: float | None = _augment(
-        None, "Scale each axis by up to 1 + this: 0.3 on object benchmarks, else 0.", 0, 4
+        None,
+        "Stretch or shrink each axis: 0.3 is by a factor of up to 1.3. By default 0.3 on "
+        "benchmarks of objects, and otherwise 0.",
+        0,
+        4,
     )
     warp: float = _augment(
         0.0, "Stretch and squeeze each axis locally, by up to this share.", 0, 0.9
@@ -76,12 +91,14 @@ class TrainConfig:
         None, "Also train on mirror images: by default on benchmarks only."
     )
     thin: float = _augment(
-        0.6, "Drop up to this share of the points, evenly or in patches.", 0, 0.95
+        0.6, "Point dropout: drop up to this share of the points, evenly or in patches.", 0, 0.95
     )
     corrupt: float = _augment(
         0.0, "The share of clouds that get noise, outliers or a one-sided view.", 0, 1
     )
-    scale: float = _augment(0.0, "Scale the normalised cloud by up to 1 + this.", 0, 4)
+    scale: float = _augment(
+        0.0, "Enlarge or shrink the whole cloud: 0.25 is by a factor of up to 1.25.", 0, 4
+    )
     shift: float = _augment(0.0, "Move the normalised cloud by up to this along each axis.", 0)
     hide_category: float = _augment(
         0.1, "How often the category is withheld, so that it can be inferred.", 0, 1
@@ -92,14 +109,15 @@ class TrainConfig:
     )
     batch_size: int = _optimise(32, "Clouds in a step, over all processes.", 1)
     optimizer: Literal["adamw", "muon", "adam", "sgd"] = _optimise(
-        "adamw", "adam and sgd couple the decay to the gradient, on all parameters."
+        "adamw", "adam and sgd decay all parameters, by an L2 term in the gradient."
     )
-    learning_rate: float = _optimise(3e-3, "At its highest.", 0)
+    learning_rate: float = _optimise(3e-3, "The peak of the schedule.", 0)
     weight_decay: float = _optimise(0.05, "adamw and muon apply it to the weight matrices only.", 0)
     schedule: Literal["one-cycle", "cosine", "step"] = _optimise(
-        "one-cycle", "cosine and step change the rate between epochs."
+        "one-cycle",
+        "one-cycle warms up, then follows a cosine; the others change only between epochs.",
     )
-    lowest_rate: float = _optimise(0.0, "Where the schedule ends.", 0)
+    lowest_rate: float = _optimise(0.0, "The learning rate at the end of the schedule.", 0)
     step_epochs: int = _optimise(20, "Epochs between the step schedule's steps.", 1)
     step_factor: float = _optimise(0.7, "What each step multiplies the rate by.", 0, 1)
     halve_norm_momentum: bool = _optimise(
@@ -110,16 +128,23 @@ class TrainConfig:
     )
     balance: float | None = _optimise(
         None,
-        "Weigh a class by its frequency to minus this: 0.5; 0.25 for points; 0 on benchmarks.",
+        "How much more rare classes weigh in the loss: 0 is no more, and 1 makes all classes weigh "
+        "the same. By default 0.5 for objects, 0.25 in segmentation and 0 on benchmarks.",
         0,
         1,
     )
-    overlap: float = _optimise(0.0, "In segmentation, the weight of a loss on the IoU.", 0)
+    overlap: float = _optimise(
+        0.0, "In segmentation, the weight of an IoU loss that is added to the cross-entropy.", 0
+    )
     repeat_rare: float = _optimise(
-        0.0, "In parts, see a cloud (the commonest category's size / its own)^this times.", 0, 1
+        0.0,
+        "Repeat the shapes of rare categories of parts: 0 shows each shape once an epoch, and "
+        "1 shows each category as often as the commonest.",
+        0,
+        1,
     )
     precision: Literal["auto", "float32", "bfloat16"] = _optimise(
-        "auto", "auto takes bfloat16 where the hardware has it."
+        "auto", "auto takes bfloat16 for sggnets' own networks, where the hardware has it."
     )
     seed: int = _optimise(0, "Of the weights, the split, the order and the augmentation.", 0, 2**32)
 

@@ -1,32 +1,58 @@
-"""Scoring a run under the rotation protocols."""
+"""Scoring a run, or a module that was trained elsewhere, under the rotation protocols."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.numpy
 import torch
+from torch import nn
 
 from ..data.benchmarks.s3dis import AREAS
-from ..data.dataset import IGNORED, Dataset, Split
-from ..data.identity import occurs_in, signatures
-from ..data.layouts import load_dataset
-from ..errors import InputError, reading
-from ..io.runs import CONFIG, RunConfig, find_run, read_run
-from ..names import AXES, METRES, ROTATIONS, Axis, Rotation, Unit, check_choice
-from ..pipeline.rotations import change_up, random_rotations
+from ..data.dataset import Dataset, Request
+from ..data.examples import Example, Examples, open_examples
+from ..data.folders import UNLABELLED, class_numbers, raise_together
+from ..data.framing import fit_pipeline
+from ..data.identity import TrainedOn
+from ..data.sources import make_request, read_dataset
+from ..errors import InputError
+from ..io.cloud import label_name
+from ..io.columns import NotACloud
+from ..io.progress import progress_bar
+from ..models import ModelConfig, PointNetwork
+from ..models.adapter import UserNetwork
+from ..names import ROTATIONS, Array, Axis, Rotation, Unit, check_choice, name_key
+from ..nn.layers import evaluating
+from ..pipeline.batch import IGNORED
+from ..pipeline.pipeline import Conventions, Prepared
+from ..runs.config import RunConfig
+from ..runs.folder import CONFIG, NetworkCode, find_run, read_run, read_trained_on
+from ..tasks.scores import Tally
 from .config import make_config
-from .metrics import Tally
-from .plan import TRAINED_ON, request_for
-from .scoring import create_accelerator, score
+from .plan import options_from_data
+from .processes import Processes, join_processes
+from .scoring import Question, draw_rotations, score
+
+Data = str | PathLike[str] | Dataset
+_UNKNOWN = -2
+# What training decided once and for all.
+_OF_THE_RUN = ("task", "features", "keep_scale", "tile")
+
+
+class _Subject(NamedTuple):
+    """What is scored."""
+
+    config: RunConfig
+    model: PointNetwork
+    trained_on: TrainedOn | None = None
 
 
 def evaluate(
-    run: str | PathLike[str],
-    data: str | PathLike[str] | Dataset,
+    run: str | PathLike[str] | nn.Module,
+    data: Data,
     *,
     rotations: Sequence[Rotation] = ROTATIONS,
     up: Axis | None = None,
@@ -34,111 +60,198 @@ def evaluate(
     points: int | None = None,
     seed: int = 0,
     accept_terms: bool = False,
+    network: NetworkCode = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Score a run on a test split; in a user's folder, only on clouds that it was not trained on.
+    """Score the answers that `predict` gives on a test split, for every point of it.
+
+    In a user's folder, only clouds that the run was not trained on count.
 
     Args:
-        run: A run folder, a shipped model's name, or the folder of a six-fold run.
+        run: A run folder, a shipped model's name, or the folder of a six-fold run. Or a module
+            that was trained elsewhere, on clouds and classes as `load_dataset` gives them.
         data: A benchmark's name, or a folder or archive.
         rotations: The protocols to test under: "none", "z" (about the up axis) and "so3".
         up: The data's up axis, if it is neither a benchmark's own nor the run's.
-        units: The data's units, if the model keeps scale and was trained in others.
+        units: Those of files that declare none, if the model keeps scale and knows others.
         points: How many the network reads, if not as many as in training.
         seed: Of the rotations. The same seed gives the same answer.
         accept_terms: Download a benchmark whose terms you have accepted.
+        network: The code of a network of your own, as for `load`.
+        **options: Training's options for the data where this data differs, such as `columns` and
+            `label_field`. For a module, any of `load_dataset`'s.
 
     Returns:
         The scores of each protocol under its name, from 0 to 1; and `model`, `task`,
-        `trained_with` (its training protocol), `up`, `split` and `clouds`.
+        `trained_with` (its training protocol, if known), `up`, `split`, `clouds`, `strays` (points
+        that the network did not see) and `skipped` (tables without coordinates).
     """
     for rotation in rotations:
         check_choice("rotation", rotation, ROTATIONS)
-    check_choice("up axis", up or "z", AXES)
-    check_choice("unit", units or "m", METRES)
-    folds = [Path(run, area) for area in AREAS] if Path(run, AREAS[0], CONFIG).is_file() else [run]
-    accelerator, clouds = create_accelerator(), 0
-    tallies: dict[Rotation, list[Tally]] = {rotation: [] for rotation in rotations}
-    for fold in folds:
-        config, model = read_run(fold)
-        model.to(accelerator.device)
-        if points is not None:
-            make_config({"points": points})  # Checks the range.
-            config = replace(config, preprocessing=replace(config.preprocessing, points=points))
-        prepare, options = config.preprocessing, make_config(config.training)
-        request = replace(request_for(options), splits=("test",), up=up or options.up)
-        dataset = data if isinstance(data, Dataset) else load_dataset(data, request, accept_terms)
-        name, split = _unseen(dataset, find_run(fold))
-        split = _relabel(split, dataset, config)
-        clouds += len(split)
-
-        trained_on_it = (dataset.name, dataset.up) == (
-            config.data.get("name"),
-            config.data.get("up"),
-        )
-        source = up or (options.up if trained_on_it else dataset.up) or options.up or prepare.up
-        stored = dataset.up if config.task == "scene-segmentation" else source
-        to_model = change_up(stored or "z", prepare.up)
-        if units and prepare.units:
-            factor = METRES[units] / METRES[prepare.units]
-            split = Split(
-                [sample._replace(points=sample.points * factor) for sample in split.samples]
-            )
-        for rotation in tallies:
-            generator = torch.Generator().manual_seed(seed)
-            turns = to_model @ random_rotations(len(split), rotation, prepare.up, generator)
-            tallies[rotation].append(
-                score(model, config, split, turns, accelerator, f"Testing, {rotation}")
-            )
-
-    summary = {"model": config.model, "task": config.task, "trained_with": options.rotation}
-    summary |= {"up": source, "split": name}
-    return {**summary, "clouds": clouds} | {
-        key: _pooled(each).scores() for key, each in tallies.items()
+    make_config({"points": points})  # Checks the range.
+    options = {name: value for name, value in options.items() if value is not None}
+    of_the_run = {name: options.pop(name) for name in _OF_THE_RUN if name in options}
+    request = make_request(options | {"up": up, "units": units, "points": points}, ("test",))
+    stated = Conventions(request.columns, up, units, request.colour_range, request.intensity_range)
+    tallies: dict[Rotation, Tally] = {}
+    counts: Counter[str] = Counter()
+    with join_processes() as processes:
+        if isinstance(run, nn.Module):
+            subjects = iter([_from_module(run, data, request, of_the_run, accept_terms)])
+        elif of_the_run:
+            raise InputError(f"`{min(of_the_run)}` is the run's own, and cannot be changed")
+        else:
+            subjects = _from_folder(run, network, points, processes.device)
+        for subject in subjects:
+            config = subject.config
+            asked = _request_of(config, request)
+            examples = open_examples(data, asked, config.pipeline, stated, accept_terms)
+            # A run on a benchmark may have been told another up axis than the true one.
+            own_data = [examples.name, examples.up] == [config.data.get(k) for k in ("name", "up")]
+            data_up = up or (None if own_data and not config.pipeline.tiling else examples.up)
+            source = _Questions(subject, examples, asked, replace(stated, up=data_up), processes)
+            matrices = draw_rotations(config, rotations, len(examples.readers), seed)
+            with evaluating(subject.model):
+                found = score(subject.model, config, source, matrices, processes)
+            counts += source.totals()
+            for name, tally in found.items():
+                if tallies.setdefault(name, tally) is not tally:
+                    tallies[name] = tallies[name].pooled_with(tally)
+    return {
+        "model": config.model,
+        "task": config.task.name,
+        "trained_with": config.training.get("rotation"),
+        "up": data_up or config.pipeline.up,
+        "split": "held-out" if counts["trained on"] else examples.split,
+        **{name: counts[name] for name in ("clouds", "strays", "skipped")},
+        **{name: tally.scores() for name, tally in tallies.items()},
     }
 
 
-def _pooled(tallies: list[Tally]) -> Tally:
-    first, *others = tallies
-    for other in others:
-        first.confusion += other.confusion
-        first.shapes += other.shapes
-    return first
+def _from_folder(
+    run: str | PathLike[str], network: NetworkCode, points: int | None, device: torch.device
+) -> Iterator[_Subject]:
+    folds = [Path(run, area) for area in AREAS] if Path(run, AREAS[0], CONFIG).is_file() else [run]
+    for fold in folds:
+        config, model = read_run(fold, network)
+        if points is not None:
+            config = replace(config, pipeline=replace(config.pipeline, points=points))
+        known = read_trained_on(find_run(fold))
+        yield _Subject(config, model.to(device), None if known is None else TrainedOn(known))
 
 
-def _unseen(dataset: Dataset, run: Path) -> tuple[str, Split]:
-    name = next((key for key in ("test", "validation", "train") if dataset.splits.get(key)), None)
-    if name is None or (dataset.benchmark and name != "test"):
-        raise InputError(f"{dataset.name}: it has no test clouds")
-    split, name = dataset.splits[name], "all" if name == "train" else name
-    if dataset.benchmark or not (run / TRAINED_ON).is_file():
-        return name, split
-    with reading(run / TRAINED_ON):
-        known = safetensors.numpy.load_file(run / TRAINED_ON)["signatures"]
-        seen = occurs_in(signatures(split), known)
-    if seen.all():
-        raise InputError(
-            f"{dataset.name}: the run was trained on all of these clouds; test it on others"
-        )
-    return "held-out" if seen.any() else name, split.select(np.flatnonzero(~seen))
-
-
-def _relabel(split: Split, dataset: Dataset, run: RunConfig) -> Split:
-    """Number the classes as the run does, matching them by name."""
-    known = run.class_names
-    if dataset.class_names == known:
-        return split
-    numbers = np.array(
-        [*(known.index(n) if n in known else len(known) for n in dataset.class_names), IGNORED],
-        np.int16,
+def _from_module(
+    module: nn.Module, data: Data, request: Request, given: dict[str, Any], accept_terms: bool
+) -> _Subject:
+    """The pipeline and the classes are those that training would take from the data."""
+    if isinstance(module, PointNetwork):
+        given = {"task": module.config.task, "keep_scale": module.config.keep_scale} | given
+    config = make_config(given)
+    request = replace(request, splits=("train", "test"), task=config.task, features=config.features)
+    dataset = data if isinstance(data, Dataset) else read_dataset(data, request, accept_terms)
+    pipeline = fit_pipeline(
+        dataset,
+        dataset.splits.get("train") or next(iter(dataset.splits.values())),
+        points=request.points,
+        up=request.up,
+        units=request.units,
+        keep_scale=config.keep_scale,
+        tile=config.tile,
     )
-    samples = []
-    for sample in split.samples:
-        labels = np.asarray(numbers[sample.labels])
-        if labels.max() == len(known):
-            unknown = dataset.class_names[sample.labels.flat[labels.argmax()]]
+    options, names = options_from_data(dataset, pipeline), dataset.class_names
+    run = RunConfig(type(module).__name__, options, names, pipeline, dataset.parts)
+    if isinstance(module, PointNetwork):
+        return _Subject(run, module)
+    return _Subject(run, UserNetwork(ModelConfig(len(names), **options), module))
+
+
+def _request_of(run: RunConfig, given: Request) -> Request:
+    """The run's own choice of test data, unless the caller gives another."""
+    return replace(
+        given,
+        task=run.task.name,
+        features=tuple(run.pipeline.features),
+        points=run.pipeline.points,
+        up=None,
+        subset=given.subset or run.data.get("subset"),
+        hold_out=given.hold_out or run.data.get("hold_out"),
+        ignore_labels=given.ignore_labels or run.data.get("ignore_labels"),
+    )
+
+
+class _Questions:
+    """One process's share of the examples, prepared as for prediction."""
+
+    def __init__(
+        self,
+        subject: _Subject,
+        examples: Examples,
+        request: Request,
+        stated: Conventions,
+        processes: Processes,
+    ) -> None:
+        self.subject, self.examples, self.stated = subject, examples, stated
+        self.processes = processes
+        self.counts: Counter[str] = Counter()
+        self.errors: list[str] = []
+        names = subject.config.class_names
+        self.numbers = {name_key(name): number for number, name in enumerate(names)}
+        self.numbers |= {name: number for number, name in enumerate(names)}
+        if subject.config.task.kind.per_point:
+            for name in (*UNLABELLED, *(request.ignore_labels or ())):
+                self.numbers |= {name: IGNORED, name_key(name): IGNORED}
+
+    def __iter__(self) -> Iterator[Question]:
+        readers, processes = self.examples.readers, self.processes
+        with progress_bar(processes.is_first) as bar:
+            rows = range(processes.rank, len(readers), processes.size)
+            for row in bar.track(rows, description="Testing"):
+                try:
+                    question = self._ask(row, readers[row]())
+                except NotACloud:
+                    self.counts["skipped"] += 1
+                except InputError as error:
+                    self.errors.append(str(error))
+                else:
+                    if question and not self.errors:  # After one, only further ones matter.
+                        yield question
+
+    def totals(self) -> Counter[str]:
+        """Over all processes, each of which learns of the others' bad files."""
+        raise_together([text for each in self.processes.gather(self.errors) for text in each])
+        totals: Counter[str] = sum(self.processes.gather(self.counts), Counter())
+        if not totals["clouds"]:
+            cause = "it has no test clouds"
+            if totals["trained on"]:
+                cause = "the run was trained on all of these clouds; test it on others"
+            raise InputError(f"{self.examples.name}: {cause}")
+        return totals
+
+    def _ask(self, row: int, example: Example) -> Question | None:
+        config, _, trained_on = self.subject
+        prepared = config.pipeline.prepare(example.cloud, self.stated)
+        # A benchmark's test split is scored whole, as everyone else scores it.
+        if trained_on and not self.examples.benchmark and trained_on.has(example.cloud, prepared):
+            self.counts["trained on"] += 1
+            return None
+        truth = self._truth(example, prepared)
+        category = config.task.category_number(example.category if config.parts else None)
+        self.counts.update(clouds=1, strays=prepared.sample.strays)
+        sample = prepared.sample._replace(category=category)
+        return Question(row, prepared._replace(sample=sample), truth)
+
+    def _truth(self, example: Example, prepared: Prepared) -> Array:
+        """Numbered as the run numbers its classes."""
+        config, cloud = self.subject.config, example.cloud
+        truth = np.asarray(class_numbers(example.labels, self.numbers, _UNKNOWN))
+        if truth.ndim:  # Noise is no class of the run's, since training left it out.
+            truth[prepared.left_out & (truth == _UNKNOWN)] = IGNORED
+            if (marked := config.pipeline.marked_noise(cloud)) is not None:
+                truth[marked] = IGNORED
+        if (truth == _UNKNOWN).any():
+            unknown = label_name(example.labels.item(int(truth.argmin())))
             raise InputError(
-                f"{sample.name or dataset.name}: the run has no class {unknown!r}; "
-                f"it knows {', '.join(known)}"
+                f"{cloud.source}: the run has no class {unknown!r}; "
+                f"it knows {', '.join(config.class_names)}"
             )
-        samples.append(sample._replace(labels=labels))
-    return Split(samples)
+        return truth

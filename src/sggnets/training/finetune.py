@@ -5,15 +5,18 @@ from typing import Any
 import torch
 
 from ..errors import InputError
-from ..io.runs import find_run, read_config, read_run
 from ..models import PointNetwork
+from ..runs.folder import check_known, find_run, read_config, read_run
+from .log import Log
 
 _INHERITED = ("model", "invariant", "upright", "keep_scale", "features")
 
 
 def with_inherited(source: str, options: dict[str, Any]) -> dict[str, Any]:
     """The options, laid over those that decide which network the source has."""
-    training = read_config(find_run(source)).training
+    config = read_config(folder := find_run(source))
+    check_known(folder, config.model, "model")
+    training = config.training
     inherited = {
         name: training[name]
         for name in _INHERITED
@@ -24,7 +27,7 @@ def with_inherited(source: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def start_from(source: str, model: PointNetwork, class_names: list[str]) -> None:
+def start_from(source: str, model: PointNetwork, class_names: list[str], log: Log) -> None:
     """Copy each layer that has the same name and shape, and the outputs of the shared classes."""
     config, trained = read_run(source)
     if type(trained) is not type(model):
@@ -35,10 +38,9 @@ def start_from(source: str, model: PointNetwork, class_names: list[str]) -> None
             old, new = theirs[name].state_dict(), layer.state_dict()
             if {key: old[key].shape for key in old} == {key: new[key].shape for key in new}:
                 layer.load_state_dict(old)
-    if (config.task, trained.output.in_features) == (model.config.task, model.output.in_features):
+    if model.output is None or trained.output is None or config.task.name != model.config.task:
+        return
+    for own, other in zip(model.output.parameters(), trained.output.parameters(), strict=False):
         for row, name in enumerate(class_names):
-            if name in config.class_names:
-                for own, other in zip(
-                    model.output.parameters(), trained.output.parameters(), strict=True
-                ):
-                    own[row] = other[config.class_names.index(name)]
+            if name in config.class_names and own.shape[1:] == other.shape[1:]:
+                own[row] = other[config.class_names.index(name)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError, reading
 from ..io.files import write_atomically
-from ..io.progress import console
+from ..io.progress import note
 from ..names import SCORE_NAMES
 from ..pictures import figures
 
@@ -33,9 +33,9 @@ class Log:
             raise InputError("TensorBoard logs need sggnets' [tensorboard] extra")
         self.folder, self.talks, self.tensorboard = folder, talks, tensorboard
 
-    def say(self, text: str) -> None:
-        if self.talks:
-            console.print(text)
+    def say(self, *lines: str) -> None:
+        for line in lines if self.talks else ():
+            note(line)
 
     def add(self, history: History, epochs: int) -> None:
         """Report the last epoch. The file is rewritten whole, so no epoch stands in it twice."""
@@ -53,7 +53,9 @@ class Log:
                 for name in {"loss", "train_accuracy", "validation"} & record.keys():
                     writer.add_scalar(name, record[name], record["epoch"])
 
-    def finish(self, history: History, confusion: list[list[int]] | None, names: list[str]) -> None:
+    def finish(
+        self, history: History, confusion_matrix: list[list[int]] | None, names: list[str]
+    ) -> None:
         figures.draw_curves(self.folder / "curves.png", history)
-        if confusion:
-            figures.draw_confusion(self.folder / "confusion.png", confusion, names)
+        if confusion_matrix:
+            figures.draw_confusion(self.folder / "confusion.png", confusion_matrix, names)

@@ -1,147 +1,172 @@
-"""Starting and resuming a run."""
+"""The one training loop."""
 
-import json
-from dataclasses import asdict
-from os import PathLike
-from pathlib import Path
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import safetensors.numpy
+import numpy as np
 import torch
+from torch import nn
 
-from ..data.benchmarks.s3dis import AREAS
-from ..data.dataset import Dataset
-from ..data.identity import signatures
-from ..data.layouts import load_dataset
 from ..errors import InputError
-from ..io.files import PARTIAL, write_atomically
-from ..io.runs import CONFIG, WEIGHTS, RunConfig, read_config, write_config
-from ..models import list_models
-from ..names import check_choice
-from .checkpoint import CHECKPOINT
-from .config import TrainConfig, make_config, read_options
-from .finetune import start_from, with_inherited
-from .log import Log, best_epoch, read_history
-from .plan import TRAINED_ON, Plan, make_plan, request_for
-from .scoring import create_accelerator
-from .trainer import Trainer, seed_torch
+from ..inference.devices import has_bfloat16
+from ..io.progress import progress_bar
+from ..models import PointNetwork
+from ..pipeline.batch import IGNORED
+from ..runs.folder import seed_torch, write_weights
+from ..tasks.base import LossOptions
+from .batches import augmented, draw_batch, steps_per_epoch
+from .checkpoint import CHECKPOINT, Position, load_checkpoint, save_checkpoint
+from .log import Log, best_epoch
+from .optimiser import create_optimisers, learning_rate, norm_momentum
+from .plan import Plan
+from .processes import Processes
+from .scoring import Question, draw_rotations, score
+
+_SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
-def train(
-    data: str | PathLike[str] | Dataset,
-    out: str | PathLike[str],
-    *,
-    config: str | PathLike[str] | None = None,
-    resume: bool = False,
-    accept_terms: bool = False,
-    tensorboard: bool = False,
-    quiet: bool = False,
-    **options: Any,
-) -> dict[str, Any]:
-    """Train a network, and save it in a run folder. Nothing is chosen on the test split.
+class Trainer:
+    """Every random draw is seeded by the step, so a resumed run is the run that was interrupted."""
 
-    Args:
-        data: A benchmark's name, or a folder or archive.
-        out: The run folder. It must be new or empty, unless the run is resumed.
-        config: A TOML file of options, or a recipe's name. Keywords take precedence.
-        resume: Go on with the run in `out`, with its own options, from where it stopped.
-        accept_terms: Download a benchmark whose terms you have accepted.
-        tensorboard: Also write TensorBoard logs.
-        quiet: Report no epochs.
-        **options: The fields of `TrainConfig`, such as `model` and `epochs`.
+    def __init__(self, plan: Plan, model: PointNetwork, log: Log, processes: Processes) -> None:
+        self.plan, self.config, self.log, self.processes = plan, plan.config, log, processes
+        config, device = plan.config, processes.device
+        # In bfloat16, a network that measures distances by products finds wrong neighbours.
+        automatic = config.precision == "auto" and model.built_in and has_bfloat16(device)
+        self.bfloat16 = automatic or config.precision == "bfloat16"
+        self.model = model.to(device)
+        dtype = torch.bfloat16 if self.bfloat16 else torch.float32
+        self.optimisers = create_optimisers(model, config, dtype)
+        self.position = Position()
+        if (log.folder / CHECKPOINT).is_file():
+            self.position = load_checkpoint(log.folder, model, self.optimisers)
+        self.network = processes.parallel(model, may_skip_parameters=not model.built_in)
+        # A user's norms keep their own momentum, unless the recipe schedules it.
+        schedules = model.built_in or config.halve_norm_momentum
+        kinds = nn.BatchNorm1d | nn.BatchNorm2d
+        self.norms = [each for each in model.modules() if schedules and isinstance(each, kinds)]
+        weights = torch.from_numpy(plan.class_weights).to(device)
+        self.loss_options = LossOptions(weights, config.label_smoothing, config.overlap)
+        self.epochs = config.epochs or 1
+        self.steps_per_epoch = steps_per_epoch(plan, processes.size)
 
-    Returns:
-        The saved epoch's line of `metrics.jsonl`: the best on the validation split, or the last.
-        With `hold_out="six-fold"`, that of each fold, by area.
-    """
-    folder = Path(out)
-    options = (read_options(config) if config else {}) | options
-    settings = make_config(options)
-    if settings.hold_out == ("six-fold",):
-        flags: dict[str, Any] = {
-            "resume": resume,
-            "accept_terms": accept_terms,
-            "tensorboard": tensorboard,
-            "quiet": quiet,
+    def fit(self) -> None:
+        position, steps = self.position, self.steps_per_epoch * self.epochs
+        self._save()
+        saved = time.monotonic()
+        with progress_bar(self.log.talks) as bar, _deferred_interrupt() as interrupted:
+            task = bar.add_task("Training", total=steps, completed=position.step)
+            while position.step < steps:
+                began = time.monotonic()
+                self._step()
+                position.step += 1
+                position.seconds += time.monotonic() - began
+                ended = position.step % self.steps_per_epoch == 0
+                new_best = ended and self._end_epoch()
+                stop = interrupted.is_set()
+                if (
+                    new_best
+                    or stop
+                    or position.step == steps
+                    or time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS
+                ):
+                    self._save()
+                    saved = time.monotonic()
+                if stop:
+                    raise KeyboardInterrupt
+                bar.advance(task)
+        self.processes.wait()
+        if self.processes.is_first:
+            self.log.finish(position.history, position.confusion, self.plan.run.class_names)
+            (self.log.folder / CHECKPOINT).unlink()
+        self.processes.wait()
+
+    def _save(self) -> None:
+        if self.processes.is_first:
+            save_checkpoint(self.log.folder, self.model, self.optimisers, self.position)
+
+    def _step(self) -> None:
+        config, processes, step = self.config, self.processes, self.position.step
+        seed_torch(config.seed, 1 + step, processes.rank, device=processes.device)
+        batch = draw_batch(self.plan, step, processes.rank, processes.size).to(processes.device)
+        points, features, labels, category = inputs = augmented(self.plan, batch)
+        assert labels is not None
+        self.network.train()
+        for norm in self.norms:
+            norm.momentum = norm_momentum(config, step, self.steps_per_epoch)
+        with torch.autocast(processes.device.type, torch.bfloat16, enabled=self.bfloat16):
+            logits, penalty = self.network(points, features, category, with_penalty=True)
+        truth = inputs._replace(category=batch.category)  # Even where the network is not told it.
+        loss = self.plan.run.task.loss(logits, truth, self.loss_options) + penalty
+        loss.backward()
+
+        count = (labels != IGNORED).sum()
+        sums = torch.stack([loss.detach() * count, (logits.argmax(-1) == labels).sum(), count])
+        totals = processes.add_up(sums).tolist()
+        if not np.isfinite(totals[0]):
+            raise InputError(f"the loss is not finite at step {step}; lower `learning_rate`")
+        self.position.sums = [a + b for a, b in zip(self.position.sums, totals, strict=True)]
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate(config, step, self.steps_per_epoch, self.epochs)
+            optimiser.step()
+            optimiser.zero_grad()
+
+    def _end_epoch(self) -> bool:
+        """Validate and log, and save the weights if they are the best so far."""
+        position, validation, run = self.position, self.plan.validation, self.plan.run
+        loss, right, count = position.sums
+        record: dict[str, Any] = {
+            "epoch": position.step // self.steps_per_epoch,
+            "seconds": round(position.seconds, 1),
+            "loss": loss / max(count, 1),
+            "train_accuracy": right / max(count, 1),
         }
-        return {a: train(data, folder / a, **{**options, **flags, "hold_out": a}) for a in AREAS}
-
-    earlier = read_config(folder) if resume and (folder / CONFIG).is_file() else None
-    if earlier:
-        settings = _resumed_options(
-            folder, earlier, {name: asdict(settings)[name] for name in options}
-        )
-        if not (folder / CHECKPOINT).exists() and (folder / WEIGHTS).exists():
-            if len(history := read_history(folder)) != settings.epochs:
-                raise InputError(f"{folder}: it has weights but no {CHECKPOINT} to resume from")
-            return best_epoch(history)
-    elif folder.is_file() or any(not path.name.startswith(PARTIAL) for path in folder.glob("*")):
-        advice = (
-            "add --resume to go on with it, or choose" if (folder / CONFIG).exists() else "choose"
-        )
-        raise InputError(f"{folder}: it exists and is not empty; {advice} another --out")
-    elif settings.finetune:
-        settings = make_config(with_inherited(settings.finetune, options))
-    check_choice("model", settings.model, list_models())
-
-    accelerator = create_accelerator()
-    log = Log(folder, talks=accelerator.is_main_process and not quiet, tensorboard=tensorboard)
-    with accelerator.local_main_process_first():  # The others then find the cache filled.
-        dataset = (
-            data
-            if isinstance(data, Dataset)
-            else load_dataset(data, request_for(settings), accept_terms)
-        )
-    plan = make_plan(dataset, settings)
-    if earlier and earlier.data["fingerprint"] != plan.run.data["fingerprint"]:
-        raise InputError(
-            f"{dataset.name}: this is not the data that the run in {folder} began with"
-        )
-
-    with torch.random.fork_rng(devices=[accelerator.device] * (accelerator.device.type == "cuda")):
-        seed_torch(settings.seed, 0)
-        model = plan.run.create_model()
-        if settings.finetune and not (folder / CHECKPOINT).exists():
-            start_from(settings.finetune, model, dataset.class_names)
-        trainer = Trainer(plan, model, log, accelerator)
-        accelerator.wait_for_everyone()
-        if accelerator.is_main_process:
-            _open_run(folder, plan)
-        log.say(_describe(plan))
-        trainer.fit()
-    return best_epoch(trainer.position.history)
+        confusion_matrix = None
+        if validation:
+            processes, protocol = self.processes, self.config.rotation
+            processes.share_buffers(self.model)  # All must score the weights that are saved.
+            rotations = draw_rotations(run, [protocol], len(validation), self.config.seed)
+            rows = range(processes.rank, len(validation), processes.size)
+            questions = (Question.of_sample(row, validation.samples[row]) for row in rows)
+            scores = score(self.model.eval(), run, questions, rotations, processes)[
+                protocol
+            ].scores()
+            record |= {"metric": self.plan.metric, "validation": scores[self.plan.metric] or 0.0}
+            if lacking := run.data.get("validation_lacks"):
+                record["validation_lacks"] = lacking
+            confusion_matrix = scores["confusion"]
+        position.sums = [0.0, 0.0, 0.0]
+        position.history.append(record)
+        is_best = best_epoch(position.history) is record
+        if is_best:
+            position.confusion = confusion_matrix
+        if self.processes.is_first:
+            if is_best:
+                write_weights(self.log.folder, self.model.state_dict())
+            self.log.add(position.history, self.epochs)
+        return is_best
 
 
-def _resumed_options(folder: Path, earlier: RunConfig, given: dict[str, Any]) -> TrainConfig:
-    for name, value in given.items():
-        stored, value = earlier.training.get(name), json.loads(json.dumps(value))
-        if isinstance(value, list) and isinstance(stored, list):
-            stored, value = sorted(stored), sorted(value)
-        if isinstance(value, dict) and isinstance(stored, dict):
-            value = stored | value  # The run may have more, from fine-tuning or a migration.
-        if value is not None and value != stored:
-            raise InputError(
-                f"{folder}: the run has {name} = {stored}, so it cannot resume with {value}"
-            )
-    return make_config(earlier.training)
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Note the first Ctrl-C, so that the step can end and be saved. A second one acts at once."""
+    interrupted = threading.Event()
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield interrupted
+        return
 
+    def note(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, previous)
 
-def _open_run(folder: Path, plan: Plan) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for leftover in folder.glob(f"{PARTIAL}*"):
-        leftover.unlink()
-    write_config(folder, plan.run)
-    content = safetensors.numpy.save({"signatures": signatures(plan.train)})
-    write_atomically(folder / TRAINED_ON, content)
-
-
-def _describe(plan: Plan) -> str:
-    run, prepare = plan.run, plan.run.preprocessing
-    text = (
-        f"Training {run.model} for {run.task} on {run.data['name']}: "
-        f"{len(run.class_names)} classes, {len(plan.train)} clouds, "
-        f"and {len(plan.validation)} for validation."
-    )
-    if prepare.units:
-        text += f" Lengths are taken to be in {prepare.units} (see --units)."
-    return text + (f" Tiles are {prepare.tile:g} across." if prepare.tile else "")
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

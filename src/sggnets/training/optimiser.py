@@ -26,13 +26,14 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        for weight in group["params"]:
+        for weight in (each for each in group["params"] if each.grad is not None):
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
             momentum = self.state[weight]["momentum"].lerp_(weight.grad, 0.05)
-            direction = _orthogonalise(weight.grad.lerp(momentum, 0.95), self.dtype)
+            matrix = weight.grad.lerp(momentum, 0.95).flatten(1)  # A convolution's too.
+            direction = _orthogonalise(matrix, self.dtype).reshape(weight.shape)
             weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(direction, alpha=0.2 * group["lr"] * math.sqrt(max(weight.shape)))
+            weight.sub_(direction, alpha=0.2 * group["lr"] * math.sqrt(max(matrix.shape)))
 
 
 def _orthogonalise(matrix: Tensor, dtype: torch.dtype) -> Tensor:
@@ -54,13 +55,14 @@ def create_optimisers(
         return [torch.optim.SGD(weights, momentum=0.9, weight_decay=decay)]
     if config.optimizer == "adam":
         return [torch.optim.Adam(weights, weight_decay=decay, fused=True)]
-    matrices = [weight for weight in weights if weight.ndim == 2]
+    matrices = [weight for weight in weights if weight.ndim > 1]
     # The output layer's rows are classes, which have no reason to be orthogonal.
-    plain = [model.output.weight] if config.optimizer == "muon" else matrices
+    last = [each for each in model.output.parameters() if each.ndim > 1] if model.output else []
+    plain = last if config.optimizer == "muon" else matrices
     hidden = [weight for weight in matrices if not any(weight is other for other in plain)]
     groups: list[dict[str, Any]] = [
         {"params": plain, "weight_decay": decay},
-        {"params": [weight for weight in weights if weight.ndim != 2], "weight_decay": 0.0},
+        {"params": [weight for weight in weights if weight.ndim < 2], "weight_decay": 0.0},
     ]
     return [
         torch.optim.AdamW(groups, fused=True),
@@ -83,5 +85,5 @@ def learning_rate(config: TrainConfig, step: int, steps_per_epoch: int, epochs: 
 
 def norm_momentum(config: TrainConfig, step: int, steps_per_epoch: int) -> float:
     """The first steps take a plain mean, so that a short run forgets the initial values."""
-    halvings = step // steps_per_epoch // config.step_epochs * config.halve_norm_momentum
+    halvings = step // steps_per_epoch // config.step_epochs if config.halve_norm_momentum else 0
     return max(_NORM_MOMENTUM * 0.5**halvings, 0.01, 1 / (step + 1))

@@ -1,22 +1,23 @@
-"""From the options and the data to a run's configuration, its splits and its weights of classes."""
+"""From the options and the data to everything that the loop needs."""
 
-import hashlib
 from dataclasses import asdict, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.dataset import IGNORED, Dataset, Request, Split
-from ..data.identity import split_off
-from ..data.preprocess import Preprocessing
-from ..data.scenes import choose_tile, occupied_cells
+from ..data.dataset import Dataset, Request, Split
+from ..data.framing import fit_pipeline, label_counts
+from ..data.identity import fingerprint
+from ..data.sources import make_request
+from ..data.splits import training_splits
 from ..errors import InputError
-from ..io.runs import RunConfig
-from ..names import FEATURE_CHANNELS, HEADLINES, MIN_POINTS, Array
+from ..models.registry import resolve_options
+from ..names import FEATURE_CHANNELS, Array
+from ..pipeline.pipeline import Pipeline
+from ..runs.config import RunConfig
+from ..tasks import TASK_CLASSES
 from .config import TrainConfig
 
-TRAINED_ON = "trained_on.safetensors"
-_POINTS = {"classification": 1024, "part-segmentation": 2048, "scene-segmentation": 4096}
 _BENCHMARK_STRETCH = 0.3
 _EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 30, 200, 400
 
@@ -31,124 +32,104 @@ class Plan(NamedTuple):
     metric: str  # What picks the epoch.
 
 
-def request_for(config: TrainConfig) -> Request:
-    options = {f.name: getattr(config, f.name) for f in fields(Request) if f.name != "splits"}
-    if config.features:
-        options["features"] = tuple(name for name in FEATURE_CHANNELS if name in config.features)
-    return Request(("train", "validation"), **options)
+def request_for(config: TrainConfig, splits: tuple[str, ...] = ("train", "validation")) -> Request:
+    names = {each.name for each in fields(Request)} & {each.name for each in fields(TrainConfig)}
+    return make_request({name: getattr(config, name) for name in names}, splits)
 
 
-def make_plan(dataset: Dataset, config: TrainConfig) -> Plan:
-    train, validation = _splits(dataset, config)
-    counts = np.zeros(len(dataset.class_names))
-    for sample in train.samples:
-        counts += np.bincount(sample.labels[sample.labels != IGNORED], minlength=len(counts))
-    if np.count_nonzero(counts) < 2:
+def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None = None) -> Plan:
+    """`pipeline` is that of the run which is being resumed."""
+    task = TASK_CLASSES[dataset.task](dataset.class_names, dataset.parts)
+    train, validation = training_splits(dataset, config.validation, config.fraction, config.seed)
+    counts = label_counts(train, len(dataset.class_names))
+    if (classes := np.count_nonzero(counts)) < 2:
+        raise InputError(f"{dataset.name}: training needs at least two classes, found {classes}")
+    if config.overlap and not task.kind.per_point:
         raise InputError(
-            f"{dataset.name}: training needs at least two classes, found {np.count_nonzero(counts)}"
+            f"{dataset.name}: `overlap` is for segmentation, and its clouds have classes"
         )
 
-    if config.overlap and dataset.task == "classification":
-        raise InputError(
-            f"{dataset.name}: --overlap is for segmentation, and its clouds have classes"
-        )
-    config = _with_defaults(config, dataset, train)
-    preprocessing = _preprocessing(config, train)
-    items = np.arange(len(train))
-    if tile := preprocessing.tile:
-        items = items.repeat(
-            [occupied_cells(s.points, tile, preprocessing.columns) for s in train.samples]
-        )
-    if dataset.parts:
-        categories = np.array([sample.category for sample in train.samples])
-        sizes = np.bincount(categories)[categories]
-        items = items.repeat(((sizes.max() / sizes) ** config.repeat_rare).round().astype(int))
-    if config.epochs is None:
-        needed = _FEWEST_STEPS // max(1, round(len(items) / config.batch_size))
-        config = replace(config, epochs=min(max(_EPOCHS, needed), _MOST_EPOCHS))
-    config = replace(config, tile=tile)
-
-    fingerprint = hashlib.sha256(repr(dataset.class_names).encode())
-    for sample in (*train.samples, *validation.samples):
-        for array in (sample.points, sample.labels, sample.features):
-            fingerprint.update(b"" if array is None else array.tobytes())
-    data = {"name": dataset.name, "up": dataset.up, "train_clouds": len(train)}
-    data |= {"validation_clouds": len(validation), "fingerprint": fingerprint.hexdigest()[:16]}
-    options = _model_options(config, dataset, preprocessing)
-    run = RunConfig(
-        config.model,
-        options,
-        dataset.class_names,
-        preprocessing,
-        dataset.parts,
-        asdict(config),
-        data,
+    config = _with_defaults(config, dataset)
+    pipeline = pipeline or fit_pipeline(
+        dataset,
+        train,
+        points=config.points,
+        up=config.up,
+        units=config.units,
+        keep_scale=config.keep_scale,
+        upright=bool(config.upright),
+        tile=config.tile,
     )
-    metric = HEADLINES[dataset.task][0]
-    if metric == "accuracy" and not dataset.benchmark:
-        metric = "mean_class_accuracy"
-    weights = (counts.max() / counts.clip(1)) ** (config.balance or 0)
-    return Plan(config, run, train, validation, items, weights.astype(np.float32), metric)
+    items = _epoch(train, pipeline, config.repeat_rare)
+    needed = _FEWEST_STEPS // max(1, round(len(items) / config.batch_size))
+    config = replace(
+        config,
+        epochs=config.epochs or min(max(_EPOCHS, needed), _MOST_EPOCHS),
+        points=pipeline.points,
+        tile=pipeline.tiling.diameter if pipeline.tiling else None,
+    )
+    absent = (label_counts(validation, len(counts)) == 0) & (counts > 0)
+    data = {
+        "name": dataset.name,
+        "up": dataset.up,
+        "train_clouds": len(train),
+        "validation_clouds": len(validation),
+        "validation_lacks": [dataset.class_names[n] for n in np.flatnonzero(absent) if validation],
+        "fingerprint": fingerprint(dataset.class_names, [*train.samples, *validation.samples]),
+        **{name: getattr(config, name) for name in ("subset", "hold_out", "ignore_labels")},
+    }
+    options = _model_options(config, dataset, pipeline)
+    run = RunConfig(
+        config.model, options, dataset.class_names, pipeline, dataset.parts, asdict(config), data
+    )
+    weights = ((counts.max() / counts.clip(1)) ** (config.balance or 0)).astype(np.float32)
+    metric = task.validation_metric(dataset.benchmark)
+    return Plan(config, run, train, validation, items, weights, metric)
 
 
-def _splits(dataset: Dataset, config: TrainConfig) -> tuple[Split, Split]:
-    train, validation = dataset.splits.get("train"), dataset.splits.get("validation", Split([]))
-    if not train:
-        raise InputError(f"{dataset.name}: it has no training clouds")
-    if not config.validation:
-        train, validation = Split([*train.samples, *validation.samples]), Split([])
-    elif not validation:
-        train, validation = split_off(train, config.validation, config.seed)
-    if config.fraction < 1:
-        train = split_off(train, 1 - config.fraction, config.seed)[0]
-        validation = validation and split_off(validation, 1 - config.fraction, config.seed)[0]
-    return train, validation
-
-
-def _with_defaults(config: TrainConfig, dataset: Dataset, train: Split) -> TrainConfig:
-    scenes = dataset.task == "scene-segmentation"
-    largest = max(len(sample.points) for sample in train.samples)
+def _with_defaults(config: TrainConfig, dataset: Dataset) -> TrainConfig:
+    task = TASK_CLASSES[dataset.task]
+    stretches = dataset.benchmark and not (task.kind.scenes or config.keep_scale)
     defaults: dict[str, Any] = {
         "task": dataset.task,
         "up": dataset.up or "z",
-        "upright": scenes,
-        "points": max(MIN_POINTS, min(_POINTS[dataset.task], largest)),
-        "stretch": _BENCHMARK_STRETCH * (dataset.benchmark and not (scenes or config.keep_scale)),
+        "upright": task.kind.scenes,
+        "stretch": _BENCHMARK_STRETCH if stretches else 0.0,
         "mirror": dataset.benchmark,
-        "balance": 0.0 if dataset.benchmark else 0.5 if dataset.task == "classification" else 0.25,
+        "balance": 0.0 if dataset.benchmark else task.balance,
     }
     missing = {name: value for name, value in defaults.items() if getattr(config, name) is None}
     return replace(config, features=dataset.features, **missing)
 
 
-def _preprocessing(config: TrainConfig, train: Split) -> Preprocessing:
-    plain = Preprocessing(config.points or MIN_POINTS, config.up or "z", config.features or ())
-    if config.task == "scene-segmentation":
-        columns = bool(config.upright)
-        tile = config.tile or choose_tile(train, plain.points, columns)
-        return replace(plain, up="z", scale=tile, units=config.units, tile=tile, columns=columns)
-    if not config.keep_scale:
-        return plain
-    radii = [
-        float(np.linalg.norm(s.points - s.points.mean(0), axis=1).max()) for s in train.samples
-    ]
-    return replace(
-        plain, scale=float(np.median(radii)), units=config.units, radii=(min(radii), max(radii))
-    )
+def _epoch(train: Split, pipeline: Pipeline, repeat_rare: float) -> Array:
+    items = np.arange(len(train))
+    if tiling := pipeline.tiling:
+        return items.repeat([tiling.count(scene.points) for scene in train.samples])
+    categories = np.array([sample.category or 0 for sample in train.samples])
+    sizes = np.bincount(categories)[categories]
+    return items.repeat(((sizes.max() / sizes) ** repeat_rare).round().astype(int))
 
 
-def _model_options(config: TrainConfig, dataset: Dataset, prepare: Preprocessing) -> dict[str, Any]:
-    options = {
+def options_from_data(dataset: Dataset, pipeline: Pipeline) -> dict[str, Any]:
+    """Those of `create_model`'s that the data leaves no choice in."""
+    others = [name for name in pipeline.features if name != "normals"]
+    return {
         "task": dataset.task,
-        "invariant": config.invariant,
-        "normals": "normals" in prepare.features,
-        "num_features": sum(
-            FEATURE_CHANNELS[name] for name in prepare.features if name != "normals"
-        ),
+        "normals": pipeline.has_normals,
+        "num_features": sum(FEATURE_CHANNELS[name] for name in others),
         "num_categories": len(dataset.parts),
+    }
+
+
+def _model_options(config: TrainConfig, dataset: Dataset, pipeline: Pipeline) -> dict[str, Any]:
+    options = options_from_data(dataset, pipeline) | {
+        "invariant": config.invariant,
         "keep_scale": config.keep_scale,
-        "up": prepare.up if config.upright else None,
+        "up": pipeline.network_up if config.upright else None,
     }
     if doubled := options.keys() & (config.model_options or {}):
-        raise InputError(f"{min(doubled)} follows from the options of training, not model_options")
-    return options | (config.model_options or {})
+        raise InputError(
+            f"{min(doubled)} follows from the options of training, not `model_options`"
+        )
+    return resolve_options(config.model, options | (config.model_options or {}))

@@ -1,60 +1,67 @@
-"""Scoring a network on a split, in one process or several."""
+"""Counting a network's right and wrong answers, in one process or several."""
 
-import atexit
-import gc
-import importlib
-import os
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+import numpy as np
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
-from ..data.dataset import Split
-from ..inference.engine import Engine
-from ..io.progress import progress_bar
-from ..io.runs import RunConfig
+from ..inference.batching import in_batches
 from ..models import PointNetwork
-from ..pipeline.rotations import turned
-from .metrics import Tally
+from ..names import Array, Rotation
+from ..pipeline.batch import Sample
+from ..pipeline.pipeline import Prepared
+from ..pipeline.rotations import random_rotations, rotate_sample
+from ..runs.config import RunConfig
+from ..tasks.scores import Tally
+from .processes import Processes
 
 
-def create_accelerator() -> Accelerator:
-    """CUDA if there is one, else the CPU: the geometry needs float64, which MPS lacks."""
-    if "WORLD_SIZE" in os.environ and not torch.distributed.is_initialized():
-        # Imported any later, its default arguments would keep the group alive for ever.
-        importlib.import_module("torch.distributed.nn")
-        atexit.register(_leave_group)
-    return Accelerator(cpu=not torch.cuda.is_available())
+class Question(NamedTuple):
+    row: int  # In its split, which picks its rotations
+    prepared: Prepared
+    truth: Array  # The cloud's class, or that of each of its points
+
+    @classmethod
+    def of_sample(cls, row: int, sample: Sample) -> "Question":
+        """For a cloud that was prepared already."""
+        rows = np.arange(len(sample.points))
+        return cls(row, Prepared(sample, rows, rows, rows < 0), sample.labels)
 
 
-def _leave_group() -> None:
-    """A thread of the group that frees a tensor while Python shuts down aborts the process."""
-    if torch.distributed.is_initialized():
-        gc.collect()
-        torch.distributed.destroy_process_group()
+def draw_rotations(
+    run: RunConfig, protocols: Iterable[Rotation], count: int, seed: int
+) -> dict[Rotation, Tensor]:
+    up = run.pipeline.network_up
+    return {
+        name: random_rotations(count, name, up, torch.Generator().manual_seed(seed))
+        for name in protocols
+    }
 
 
+@torch.no_grad()  # Not inference mode: a tensor that a network caches here may be trained with.
 def score(
     model: PointNetwork,
     run: RunConfig,
-    split: Split,
-    rotations: Tensor,
-    accelerator: Accelerator,
-    title: str | None = None,
-) -> Tally:
-    """Count each cloud once, turned by its own of the `[S, 3, 3]` rotations."""
-    engine, tally = Engine(model, run), Tally(run)
-    size = 1 if run.task == "scene-segmentation" else engine.batch_size
-    normals = "normals" in run.preprocessing.features
-    starts = range(0, len(split), size)[accelerator.process_index :: accelerator.num_processes]
-    with progress_bar(title is not None and accelerator.is_main_process) as bar:
-        for start in bar.track(starts, description=title or ""):
-            rows = range(start, min(start + size, len(split)))
-            samples = [turned(split.samples[row], rotations[row].numpy(), normals) for row in rows]
-            for sample, answer in zip(samples, engine.answer(samples), strict=True):
-                tally.add(torch.from_numpy(sample.labels), answer.labels, sample.category)
-    tally.confusion, tally.shapes = (
-        accelerator.reduce(counts.to(accelerator.device), "sum").cpu()
-        for counts in (tally.confusion, tally.shapes)
-    )
-    return tally
+    questions: Iterable[Question],
+    rotations: Mapping[Rotation, Tensor],
+    processes: Processes,
+) -> dict[Rotation, Tally]:
+    """All processes' counts under each protocol, whose rotations are `[S, 3, 3]`."""
+    task, pipeline = run.task, run.pipeline
+    tallies = {name: task.create_tally() for name in rotations}
+    for batch in in_batches(questions, pipeline, lambda question: len(question.prepared.places)):
+        for name, matrices in rotations.items():
+            samples = [
+                rotate_sample(prepared.sample, matrices[row].numpy(), pipeline.has_normals)
+                for row, prepared, _ in batch
+            ]
+            answers = task.answer(model, pipeline, samples, progress=False)
+            for (_, prepared, truth), answer in zip(batch, answers, strict=True):
+                labels = task.labels(answer, prepared)
+                tallies[name].add(torch.from_numpy(truth), labels, prepared.sample.category)
+    for tally in tallies.values():
+        for counts in tally.counts:
+            counts.copy_(processes.add_up(counts))
+    return tallies

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...errors import InputError, reading
 from ...names import Array, Feature
-from ..dataset import Request, Sample, Split
+from ...pipeline.batch import Sample
+from ..dataset import Request, Split
 
 
 def read_lines(path: Path) -> list[str]:

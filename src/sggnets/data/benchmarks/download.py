@@ -105,7 +105,7 @@ def fetch(name: str, accept_terms: bool = False) -> Path:
         raise InputError(f"{name}: fetch {source.archive} from {source.urls[0]} into {folder}")
     console.print(source.terms)
     if source.must_accept and not (accept_terms or (home / source.archive).exists() or _agrees()):
-        raise InputError(f"{name}: once you have accepted its terms, add --accept-terms")
+        raise InputError(f"{name}: once you have accepted its terms, add `accept_terms=True`")
 
     causes = []
     for url in source.urls:

@@ -5,7 +5,8 @@ from pathlib import Path
 from ...errors import InputError
 from ...io.cloud import plain
 from ...names import check_choice
-from ..dataset import Dataset, Request, Sample
+from ...pipeline.batch import Sample
+from ..dataset import Dataset, Request
 from ..folders import read_classified
 from .common import read_lines, read_splits, wanted_features
 
@@ -15,7 +16,7 @@ def load(folder: Path, request: Request) -> Dataset:
     files = {path.name.lower(): path for path in folder.iterdir()}
     present = sorted(name.split("_")[0] for name in files if name.endswith("_subcategories.txt"))
     if request.subset is None and len(present) > 1:
-        raise InputError(f"{folder}: choose one of {', '.join(present)} with --subset")
+        raise InputError(f"{folder}: choose one of {', '.join(present)} with `subset`")
     category = (request.subset or present[0]).lower()
     check_choice("FG3D subset", category, present)
     features = wanted_features(folder, request, ["normals"])

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
-from ..dataset import Dataset, Request, Sample
+from ...pipeline.batch import Sample
+from ..dataset import Dataset, Request
 from ..folders import read_classified
 from .common import (
     classified_shapes,

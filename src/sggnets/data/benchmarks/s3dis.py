@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...errors import InputError, reading
 from ...io.cloud import Cloud
 from ...names import Array, Feature
+from ...pipeline.batch import Sample
+from ...pipeline.pipeline import Pipeline
+from ...pipeline.tiles import sort_by_x
 from ..cache import cached, spilled
-from ..dataset import Dataset, Request, Sample, Split
-from ..identity import signature
-from ..scenes import as_scene
+from ..dataset import Dataset, Request, Split
 from .common import checked_labels, listed_files, read_hdf5, read_lines, wanted_features
 
 CLASS_NAMES = [
@@ -51,8 +53,8 @@ def _dataset(folder: Path, request: Request, rooms: list[str], read: Reader) -> 
         found = [r for r in rooms if r.lower() == key or key in (r.lower()[:6], r.lower()[7:])]
         if not found:
             raise InputError(
-                f"{folder}: it has no {wanted}; name the test areas or rooms, "
-                f"such as --hold-out {rooms[0][:6]} or --hold-out {rooms[0]}"
+                f"{folder}: it has no {wanted}; name the test areas or rooms with `hold_out`, "
+                f"such as {rooms[0][:6]} or {rooms[0]}"
             )
         held.update(found)
     splits = {}
@@ -66,8 +68,8 @@ def _dataset(folder: Path, request: Request, rooms: list[str], read: Reader) -> 
 
 def _room(points: Array, colours: Array, labels: Array, features: tuple[Feature, ...]) -> Sample:
     cloud = Cloud(points, dict(zip(("red", "green", "blue"), colours.T, strict=True)))
-    sample = Sample(points, cloud.features(features), labels, signature=signature(points))
-    return as_scene(sample, "z", normals=False)
+    values = Pipeline(0, features).read_features(cloud, np.arange(len(points)), points)
+    return sort_by_x(Sample(points, values, labels))
 
 
 def load_rooms(folder: Path, request: Request) -> Dataset:
@@ -77,7 +79,7 @@ def load_rooms(folder: Path, request: Request) -> Dataset:
         for path in sorted(folder.glob("Area_?/*/Annotations"))
     }
 
-    def prepare(paths: list[Path], features: tuple[Feature, ...]) -> Sample:
+    def prepare(paths: list[Path], features: tuple[Feature, ...]) -> dict[str, Array]:
         tables, labels = [], []
         for path in paths:
             with reading(path):
@@ -87,13 +89,16 @@ def load_rooms(folder: Path, request: Request) -> Dataset:
             label = CLASS_NAMES.index(name if name in CLASS_NAMES else "clutter")
             labels.append(np.full(len(tables[-1]), label, np.int16))
         table = np.concatenate(tables)
-        return _room(table[:, :3], table[:, 3:], np.concatenate(labels), features)
+        room = _room(table[:, :3], table[:, 3:], np.concatenate(labels), features)
+        arrays = {"points": room.points, "labels": room.labels}
+        return arrays if room.features is None else arrays | {"features": room.features}
 
     def read(names: list[str], features: tuple[Feature, ...]) -> Iterator[Sample]:
         for name in names:
             if not (paths := annotations[name]):
                 raise InputError(f"{folder}: the room {name} has no annotation files")
-            yield cached(paths, features, partial(prepare, paths, features))._replace(name=name)
+            arrays: dict[str, Any] = cached(paths, features, partial(prepare, paths, features))
+            yield Sample(**arrays, name=name)
 
     return _dataset(folder, request, list(annotations), read)
 

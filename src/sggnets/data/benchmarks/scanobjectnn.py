@@ -4,7 +4,8 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...names import check_choice
-from ..dataset import Dataset, Request, Sample
+from ...pipeline.batch import Sample
+from ..dataset import Dataset, Request
 from .common import classified_shapes, read_splits, wanted_features
 
 CLASS_NAMES = [

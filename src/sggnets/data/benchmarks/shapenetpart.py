@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from ...errors import InputError, reading
-from ..dataset import Dataset, Request, Sample, Split
+from ...pipeline.batch import Sample
+from ..dataset import Dataset, Request, Split
 from .common import (
     checked_labels,
     listed_files,

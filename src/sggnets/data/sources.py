@@ -1,11 +1,16 @@
-"""Tells a data set's layout from its folder."""
+"""Tells a benchmark from a user's own folder, and reads either."""
 
 from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..io.listing import is_visible
+from ..names import FEATURE_CHANNELS, TASK_KINDS, check_choice
+from ..pipeline.pipeline import Conventions
 from . import folders
 from .benchmarks import download, fg3d, modelnet, s3dis, scanobjectnn, shapenetpart
 from .dataset import Dataset, Request
@@ -27,11 +32,37 @@ _LAYOUTS: dict[str, Loader] = {
 }
 
 
-def load_dataset(
+def make_request(options: dict[str, Any], splits: tuple[str, ...]) -> Request:
+    """From the keywords of a public function."""
+    known = [each.name for each in fields(Request) if each.name not in ("splits", "pipeline")]
+    options = {name: value for name, value in options.items() if value is not None}
+    for name, value in options.items():
+        check_choice("option", name, known)
+        if name in ("features", "ignore_labels", "hold_out"):
+            options[name] = tuple(map(str, [value] if isinstance(value, str | int) else value))
+    for feature in options.get("features", ()):
+        check_choice("feature", feature, FEATURE_CHANNELS)
+    if "features" in options:
+        options["features"] = tuple(
+            each for each in FEATURE_CHANNELS if each in options["features"]
+        )
+    request = Request(splits, **options)
+    check_choice("task", request.task or "classification", TASK_KINDS)
+    Conventions(None, request.up, request.units, request.colour_range, request.intensity_range)
+    return request
+
+
+def read_dataset(
     data: str | PathLike[str], request: Request | None = None, accept_terms: bool = False
 ) -> Dataset:
     """Read a benchmark by name, or a folder or archive that holds one or a user's own files."""
-    folder, request = Path(data), request or Request()
+    folder, load_benchmark = locate(data, accept_terms)
+    return (load_benchmark or partial(_load_checked, folders.load))(folder, request or Request())
+
+
+def locate(data: str | PathLike[str], accept_terms: bool) -> tuple[Path, Loader | None]:
+    """The data's folder on disk, with its loader if it is a benchmark's."""
+    folder = Path(data)
     if folder.is_file():
         folder = download.unpacked(folder)
     elif not folder.is_dir():
@@ -48,19 +79,20 @@ def load_dataset(
     for place in dict.fromkeys([folder, wrapped]):
         for pattern, loader in _LAYOUTS.items():
             if any(place.glob(pattern)):
-                return _checked(loader(place, request), request)
-    return _checked(folders.load(folder if Path(data).is_dir() else wrapped, request), request)
+                return place, partial(_load_checked, loader)
+    return folder if Path(data).is_dir() else wrapped, None
 
 
-def _checked(dataset: Dataset, request: Request) -> Dataset:
+def _load_checked(load: Loader, folder: Path, request: Request) -> Dataset:
+    dataset = load(folder, request)
     if request.task not in (None, dataset.task):
         raise InputError(f"{dataset.name}: its labels are for {dataset.task}, not {request.task}")
     if "train" not in request.splits:  # A run may be scored on another set than its own.
         return dataset
     if request.hold_out and dataset.name != "S3DIS":
         raise InputError(
-            f"{dataset.name}: --hold-out is for S3DIS; put test files in a test folder"
+            f"{dataset.name}: `hold_out` is for S3DIS; put test files in a test folder"
         )
     if request.subset and not dataset.name.startswith(("ScanObjectNN", "FG3D")):
-        raise InputError(f"{dataset.name}: --subset is for ScanObjectNN and FG3D")
+        raise InputError(f"{dataset.name}: `subset` is for ScanObjectNN and FG3D")
     return dataset

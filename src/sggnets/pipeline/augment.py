@@ -4,14 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dataset import Batch
-from .preprocess import take
+from .batch import Batch, take
 
 
-def deform(batch: Batch, stretch: float, mirror: bool, up: int, normals: bool) -> Batch:
-    """Scale each axis by a factor within 1 + `stretch` of 1, and perhaps flip a level axis."""
+def stretch(batch: Batch, most: float, mirror: bool, up: int, normals: bool) -> Batch:
+    """Scale each axis by a factor within 1 + `most` of 1, and perhaps flip a level axis."""
     points = batch.points
-    factors = (1 + stretch) ** (2 * torch.rand(len(points), 1, 3, device=points.device) - 1)
+    factors = (1 + most) ** (2 * torch.rand(len(points), 1, 3, device=points.device) - 1)
     if mirror:
         factors[..., up - 1] *= torch.randint_like(factors[..., 0], 2) * 2 - 1
     return _scaled(batch, points * factors, factors, normals)
@@ -44,7 +43,7 @@ def _scaled(batch: Batch, points: Tensor, factors: Tensor, normals: bool) -> Bat
     return batch._replace(points=points, features=features)
 
 
-def thin(batch: Batch, most: float) -> Batch:
+def point_dropout(batch: Batch, most: float) -> Batch:
     """Drop up to the share `most` of each cloud, evenly or in patches; survivors fill the gaps."""
     points = batch.points
     (count, size, _), device = points.shape, points.device
@@ -63,7 +62,7 @@ def shuffle(batch: Batch) -> Batch:
     return take(batch, order.expand(len(batch.points), -1))
 
 
-def displace(batch: Batch, scale: float, shift: float) -> Batch:
+def scale_and_shift(batch: Batch, scale: float, shift: float) -> Batch:
     """Scale each cloud by a factor within 1 + `scale` of 1, and move it up to `shift` per axis."""
     if not (scale or shift):
         return batch

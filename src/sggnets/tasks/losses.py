@@ -1,15 +1,16 @@
 """What training minimises."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.dataset import IGNORED
+from ..pipeline.batch import IGNORED
 
 # Points added to both sides of an IoU, so that a part that is rightly missing scores 1.
 _SLACK = 4
 
 
-def weighted_loss(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float) -> Tensor:
+def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float) -> Tensor:
     """Cross-entropy with the share `smoothing` of each label on the other classes.
 
     It is zero, not NaN, if every label is ignored.
@@ -22,11 +23,11 @@ def weighted_loss(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: fl
         reduction="none",
         label_smoothing=smoothing * classes / (classes - 1),
     )
-    shares = weights[labels] * (labels != IGNORED)
+    shares = weights[labels].masked_fill(labels == IGNORED, 0)
     return (losses * shares).sum() / shares.sum().clamp_min(1e-12)
 
 
-def overlap_loss(logits: Tensor, labels: Tensor, parts: Tensor) -> Tensor:
+def iou_loss(logits: Tensor, labels: Tensor, parts: Tensor) -> Tensor:
     r"""One less the mean IoU of each cloud's parts, with probabilities in place of predictions.
 
     Cross-entropy counts points, so it neglects the small parts, which the score counts in full.
@@ -39,8 +40,9 @@ def overlap_loss(logits: Tensor, labels: Tensor, parts: Tensor) -> Tensor:
     """
     possible, known = parts != IGNORED, (labels != IGNORED)[:, None]
     own = logits.gather(2, parts.clamp_min(0)[:, None].expand(-1, labels.shape[1], -1))
-    shares = (own.mT.contiguous().float() - 1e4 * ~possible[..., None]).softmax(1) * known
+    own = own.mT.contiguous().float().masked_fill(~possible[..., None], -torch.inf)
+    shares = own.softmax(1).where(known, 0)
     truth = labels[:, None] == parts[..., None]
-    both = (shares * truth).sum(2)
+    both = shares.where(truth, 0).sum(2)
     misses = 1 - (both + _SLACK) / (shares.sum(2) + truth.sum(2) - both + _SLACK)
-    return ((misses * possible).sum(1) / possible.sum(1)).mean()
+    return (misses.where(possible, 0).sum(1) / possible.sum(1)).mean()

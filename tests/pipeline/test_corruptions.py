@@ -1,8 +1,8 @@
 import torch
 import torch.nn.functional as F
 
-from sggnets.data.corruptions import add_noise, add_outliers, corrupt, one_sided
-from sggnets.data.dataset import IGNORED, Batch
+from sggnets.pipeline.batch import IGNORED, Batch
+from sggnets.pipeline.corruptions import add_noise, add_outliers, corrupt, one_sided
 
 
 def spheres(count, size=2000):

@@ -7,8 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dataset import IGNORED, Batch
-from .preprocess import take
+from .batch import IGNORED, Batch, take
 
 # The strongest that training draws.
 _NOISE, _OUTLIERS = 0.03, 0.1
@@ -63,8 +62,8 @@ def corrupt(batch: Batch, share: float) -> Batch:
         old if old is None or new is None or old.ndim == 1 else _choose(kinds == 0, new, old)
         for new, old in zip(one_sided(batch)[0], batch, strict=True)
     ]
-    batch = add_noise(Batch._make(viewed), _NOISE * strengths * (kinds == 1))
-    return add_outliers(batch, _OUTLIERS * strengths**2 * (kinds == 2))
+    batch = add_noise(Batch._make(viewed), (_NOISE * strengths).where(kinds == 1, 0))
+    return add_outliers(batch, (_OUTLIERS * strengths**2).where(kinds == 2, 0))
 
 
 def _choose(clouds: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:

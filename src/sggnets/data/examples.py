@@ -1,0 +1,99 @@
+"""A test split as whole clouds, one at a time, so that scoring takes the way of prediction."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..io.cloud import FEATURE_FIELDS, Cloud, Declared
+from ..names import FEATURE_CHANNELS, TASK_KINDS, Array, Axis
+from ..pipeline.batch import Sample
+from ..pipeline.pipeline import Conventions, Pipeline
+from .dataset import Dataset, Request
+from .layout import Entry, read_layout
+from .sources import locate
+from .survey import choose_label_field, point_labels, survey
+
+
+class Example(NamedTuple):
+    cloud: Cloud
+    labels: Array  # Its class's name, or its points' label values
+    category: str | None = None
+
+
+class Examples(NamedTuple):
+    name: str
+    split: str  # "test", "validation", or "all" if the data has no splits
+    readers: list[Callable[[], Example]]
+    up: Axis | None = None
+    benchmark: bool = False
+
+
+def open_examples(
+    data: str | PathLike[str] | Dataset,
+    request: Request,
+    pipeline: Pipeline,
+    stated: Conventions,
+    accept_terms: bool,
+) -> Examples:
+    """The test split; or in data that has none, the validation split, or else everything."""
+    if isinstance(data, Dataset):
+        return _of_dataset(data)
+    folder, load_benchmark = locate(data, accept_terms)
+    if load_benchmark:
+        return _of_dataset(load_benchmark(folder, replace(request, splits=("test",))))
+    assert request.task is not None
+    per_point, layout = TASK_KINDS[request.task].per_point, read_layout(folder)
+    layout = layout if per_point else layout.in_groups()
+    split = _first_held_out({entry.split for entry in layout.entries})
+    entries = [entry for entry in layout.entries if entry.split == split]
+    field = request.label_field or pipeline.label_field
+    if per_point and field is None:
+        field = choose_label_field(
+            survey(entries, replace(request, columns=stated.columns or pipeline.columns))
+        )
+
+    def read(entry: Entry) -> Example:
+        if not per_point:
+            return Example(pipeline.read(entry.path, stated), np.array(entry.group))
+        cloud = pipeline.read(entry.path, stated, entry.labels)
+        return Example(cloud, point_labels(cloud, field))
+
+    readers: list[Callable[[], Example]] = [partial(read, entry) for entry in entries]
+    return Examples(layout.name, "all" if split == "train" else split, readers)
+
+
+def _first_held_out(splits: set[str]) -> str:
+    return next((name for name in ("test", "validation") if name in splits), "train")
+
+
+def _of_dataset(dataset: Dataset) -> Examples:
+    split = _first_held_out({name for name, each in dataset.splits.items() if each})
+    if not dataset.splits.get(split) or (dataset.benchmark and split != "test"):
+        raise InputError(f"{dataset.name}: it has no test clouds")
+    names, categories = np.array([*dataset.class_names, ""]), list(dataset.parts)
+
+    def read(sample: Sample) -> Example:
+        category = None if sample.category is None else categories[sample.category]
+        return Example(as_cloud(sample, dataset), np.asarray(names[sample.labels]), category)
+
+    samples = dataset.splits[split].samples
+    readers: list[Callable[[], Example]] = [partial(read, sample) for sample in samples]
+    name = "all" if split == "train" else split
+    return Examples(dataset.name, name, readers, dataset.up, dataset.benchmark)
+
+
+def as_cloud(sample: Sample, dataset: Dataset) -> Cloud:
+    """The cloud that one of the data set's samples stands for."""
+    fields: dict[str, Array] = {}
+    start = 0
+    for feature in dataset.features:
+        assert sample.features is not None
+        fields |= dict(zip(FEATURE_FIELDS[feature], sample.features.T[start:], strict=False))
+        start += FEATURE_CHANNELS[feature]
+    points = sample.points.astype(np.float64)
+    return Cloud(points, fields, sample.name or dataset.name, Declared(colour_range=1.0))

@@ -1,0 +1,197 @@
+"""Finds the points that belong to no surface, so that no frame or sample hangs on them.
+
+But for the no-data values, every rule compares distances between points with one another. So it
+is free of pose, order and units. No threshold is a round number, which a lattice could tie with.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .. import ops
+from ..names import Array
+
+# What rasters and loggers write for a missing coordinate.
+_NO_DATA = (-999.0, -9999.0, 9999.0, -32767.0, -32768.0, -99999.0, 99999.0, -999999.0, 999999.0)
+_HUGE = 1e30
+# A point's spacing is the distance to this neighbour.
+_RANK = 8
+# In a smaller cloud, an outlying point may be all that there is of a part.
+_FEWEST_JUDGED = 32
+# A point is sparse if its spacing is this many times the cloud's; in a scene, only far beyond that.
+_SPARSE, _SPARSE_IN_SCENE = 4.1, 20.3
+# A group is detached if the gap about it is this many times its own size and the spacing beyond.
+_GAP = 4.1
+# The largest speck: a share of an object's points, and a number of a scene's.
+_SPECK_SHARE, _SPECK_POINTS = 0.05, 32
+# A stray within this many spacings of a kept point takes that point's label.
+_REACH = 10.3
+_POINTS_PER_SEARCH = 2**19
+
+
+class Strays(NamedTuple):
+    rows: Array  # [S]
+    nearest: Array  # [S]: the kept row that each lies close to, or -1
+    spacing: float  # The median of the points' distances to their 8th neighbours
+
+
+def no_data_rows(points: Array) -> Array:
+    """bool `[N]`: the rows with a no-data value well outside its column's other values."""
+    found = np.zeros(len(points), bool)
+    if not len(points) or (
+        points.min() > max(v for v in _NO_DATA if v < 0) and points.max() < 9999
+    ):
+        return found
+    for column in points.T:
+        for _ in range(2):  # A file may use two of them.
+            for extreme in (
+                column[~found].min(initial=np.inf),
+                column[~found].max(initial=-np.inf),
+            ):
+                if extreme in _NO_DATA or abs(extreme) > _HUGE:
+                    others = column[~found & (column != extreme)]
+                    if len(others) and np.abs(others - extreme).min() > np.ptp(others):
+                        found |= column == extreme
+    return found
+
+
+def find_strays(points: Array, *, scene: bool) -> Strays:
+    """Far groups, isolated points and specks among distinct points, `[N, 3]` in float64.
+
+    Wires, thin legs and a sparse far field stay, since their points lie on lines and planes.
+    """
+    near = _without_far_groups(points, 0.01 if scene else 0.2)
+    rows = np.flatnonzero(~near)
+    nearest = np.full(len(rows), -1)
+    if len(points) - len(rows) <= _FEWEST_JUDGED:
+        return Strays(rows, nearest, 0.0)
+    unit = points[near] if len(rows) else points.copy()
+    unit -= [column.mean() for column in unit.T]
+    size = max(unit.max(), -unit.min())
+    unit /= size
+    unit = unit.astype(np.float32)
+    stray, spacing = _in_scene(unit) if scene else _in_object(unit)
+    if stray.any():
+        numbers, kept = np.flatnonzero(near), unit[~stray]
+        closest = _search(kept, 1, unit[stray])[:, 0]
+        close = _lengths(kept[closest] - unit[stray]) < _REACH * spacing
+        rows = np.concatenate([rows, numbers[stray]])
+        nearest = np.concatenate([nearest, np.where(close, numbers[~stray][closest], -1)])
+    return Strays(rows, nearest, float(spacing * size))
+
+
+def median_spacing(points: Array) -> float:
+    """Of over 8 points, `[N, 3]`."""
+    centred, rows = (points - points.mean(axis=0)).astype(np.float32), np.arange(len(points))
+    searches = _neighbours(centred, _RANK, rows)
+    spacings = [_lengths(centred[found[:, -1]] - centred[some]) for some, found in searches]
+    return float(np.median(np.concatenate(spacings)))
+
+
+def _lengths(vectors: Array) -> Array:
+    return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+
+
+def _search(points: Array, k: int, queries: Array) -> Array:
+    return ops.knn(torch.from_numpy(points)[None], k, torch.from_numpy(queries)[None])[0].numpy()
+
+
+def _neighbours(points: Array, k: int, rows: Array) -> Iterator[tuple[Array, Array]]:
+    """Some of the rows at a time, with the `[M, k]` other points that are nearest to each."""
+    # Each search builds a tree of all the points, so their number is bounded too.
+    step = max(_POINTS_PER_SEARCH, len(points) // 8)
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        yield some, _search(points, k + 1, points[some])[:, 1:]
+
+
+def _without_far_groups(points: Array, most: float) -> Array:
+    """bool `[N]`: drops up to the share `most`, if it lies several times as far out as the rest."""
+    kept, rest = np.ones(len(points), bool), points
+    while allowed := max(int(most * len(rest)), min(len(rest) // 8, 4)):
+        radii = _lengths(rest - [column.mean() for column in rest.T])
+        outer = np.sort(np.partition(radii, -allowed - 1)[-allowed - 1 :])
+        gaps = np.flatnonzero(outer[1:] > 0.9 * _GAP * outer[:-1])
+        if not len(gaps):
+            break
+        kept[kept] = radii <= outer[gaps[0]]
+        rest = points[kept]
+    return kept
+
+
+def _scattered(points: Array, spacings: Array, limit: float) -> Array:
+    """bool `[N]`: sparse points, but for those on a line or plane with others as sparse."""
+    stray = spacings > limit
+    for rows, neighbours in _neighbours(points, 2 * _RANK - 4, np.flatnonzero(stray)):
+        patches = np.concatenate([points[rows, None], points[neighbours]], axis=1, dtype=np.float64)
+        patches -= patches.mean(axis=1, keepdims=True)
+        across, middle, along = np.linalg.eigvalsh(patches.transpose(0, 2, 1) @ patches).T
+        thin = (across < 0.0051 * middle) | (middle < 0.011 * along)
+        among_peers = spacings[rows] < 2.3 * np.median(spacings[neighbours], axis=1)
+        stray[rows[thin & among_peers]] = False
+    return stray
+
+
+def _in_object(points: Array) -> tuple[Array, float]:
+    neighbours = _search(points, _RANK + 1, points)[:, 1:]
+    spacings = _lengths(points[neighbours[:, -1]] - points)
+    middle, upper = len(points) // 2, 7 * len(points) // 8
+    spacing, wide = np.partition(spacings, [middle, upper])[[middle, upper]]
+    # Where much of a cloud is sparse, that is its nature.
+    stray = _scattered(points, spacings, max(_SPARSE * spacing, 0.5 * _SPARSE * wide))
+    return stray | _specks(points, neighbours, stray, spacing), spacing
+
+
+def _specks(points: Array, neighbours: Array, stray: Array, spacing: float) -> Array:
+    """bool `[N]`: small groups that no neighbour links to the body, and that lie well off it."""
+    groups = _linked_groups(neighbours, stray)
+    sizes = np.bincount(groups)
+    in_body = sizes[groups] > _SPECK_SHARE * len(points)
+    loose = ~in_body & ~stray
+    if not loose.any() or 2 * loose.sum() > in_body.sum():
+        return np.zeros(len(points), bool)
+    body, own, members = points[in_body], points[loose], groups[loose]
+    gaps, extents = np.full(len(sizes), np.inf), np.zeros(len(sizes))
+    np.minimum.at(gaps, members, _lengths(body[_search(body, 1, own)[:, 0]] - own))
+    centres = np.stack([np.bincount(members, column, len(sizes)) for column in own.T], axis=1)
+    np.maximum.at(extents, members, 2 * _lengths(own - centres[members] / sizes[members, None]))
+    radius = _lengths(body - body.mean(axis=0)).max()
+    return loose & (gaps > np.maximum(extents, max(0.31 * radius, _GAP * spacing)))[groups]
+
+
+def _linked_groups(neighbours: Array, cut: Array) -> Array:
+    """For each point, the lowest row that a chain of neighbours links it to, by no `cut` point."""
+    groups = np.arange(len(neighbours), dtype=np.int32)
+    starts, ends = groups.repeat(neighbours.shape[1]), neighbours.astype(np.int32).ravel()
+    if cut.any():
+        whole = ~(cut[starts] | cut[ends])
+        starts, ends = starts[whole], ends[whole]
+    while len(starts):  # Hook each group to its lowest neighbour, then follow the hooks.
+        np.minimum.at(groups, np.maximum(starts, ends), np.minimum(starts, ends))
+        while not np.array_equal(followed := groups.take(groups), groups):
+            groups = followed
+        starts, ends = groups.take(starts), groups.take(ends)
+        apart = starts != ends
+        starts, ends = starts[apart], ends[apart]
+    return groups
+
+
+def _in_scene(points: Array) -> tuple[Array, float]:
+    """Density varies widely in a scene, so gaps are judged by the spacing of the points about."""
+    spacings, reaches = np.empty((2, len(points)), np.float32)
+    for rows, neighbours in _neighbours(points, _SPECK_POINTS, np.arange(len(points))):
+        spacings[rows] = _lengths(points[neighbours[:, _RANK - 1]] - points[rows])
+        reaches[rows] = _lengths(points[neighbours[:, -1]] - points[rows])
+    spacing = float(np.median(spacings))
+    stray = _scattered(points, spacings, _SPARSE_IN_SCENE * spacing)
+    # On a line, twice as many neighbours reach twice as far; on a surface, less.
+    rungs = 2 ** np.arange(_SPECK_POINTS.bit_length()) - 1
+    suspects = np.flatnonzero(reaches > _GAP * spacing)
+    for rows, neighbours in _neighbours(points, _SPECK_POINTS, suspects):
+        outer = _lengths(points[neighbours[:, rungs]] - points[rows, None])
+        inner = np.pad(outer[:, :-1], ((0, 0), (1, 0)))
+        beyond = np.maximum(spacings[neighbours[:, -_RANK:]].mean(axis=1), spacing)
+        stray[rows] |= (outer > _GAP * np.maximum(inner, beyond[:, None])).any(axis=1)
+    return stray, spacing

@@ -1,0 +1,74 @@
+"""Brings the `config.json` of every released format up to the present one, a step at a time.
+
+The values here are what those releases did. They stay as they are when a default changes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Content = dict[str, Any]
+
+FORMAT_VERSION = 3
+
+_PLUGIN_IN_2 = {
+    "sgg_k": 30,
+    "sgg_components": ["d", "theta", "phi"],
+    "sgg_aggregation": "max",
+    "sgg_depth": 1,
+    "sgg_as_printed": False,
+}
+_SGGNET_IN_2 = {
+    "sggnet": {"width": 128, "blocks": 1, "skip": 0.1},
+    "sggnet-large": {"width": 192, "blocks": 2, "skip": 0.1},
+}
+
+
+def migrate(content: Content) -> Content:
+    version = content.pop("format_version", None)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"this release reads run formats 1 to {FORMAT_VERSION}, and the file has {version}"
+        )
+    for step in _STEPS[version - 1 :]:
+        step(content)
+    return content
+
+
+def _keep_option(content: Content, name: str, value: Any) -> None:
+    """Resuming and fine-tuning go by the training options, so those get it too."""
+    content["model_options"][name] = value
+    training = content["training"]
+    training["model_options"] = (training.get("model_options") or {}) | {name: value}
+
+
+def _from_1(content: Content) -> None:
+    """Its `sggnet` segmenters have no context."""
+    task = content["model_options"].get("task")
+    if content["model"].startswith("sggnet") and task == "part-segmentation":
+        _keep_option(content, "context", False)
+
+
+def _from_2(content: Content) -> None:
+    """Its options left the defaults out, and half of its pipeline stood among those of training."""
+    model, training, old = content["model"], content["training"], content.pop("preprocessing")
+    defaults = _PLUGIN_IN_2 if model.startswith("sgg-") else _SGGNET_IN_2.get(model, {})
+    content["model_options"] = {"task": "classification"} | defaults | content["model_options"]
+    content["pipeline"] = {
+        "points": old["points"],
+        "features": old["features"],
+        "up": training.get("up") or old["up"],
+        "units": old["units"] or training.get("units", "m"),
+        "columns": training.get("columns"),
+        "label_field": training.get("label_field"),
+        "noise_classes": [code for code in (7, 18) if str(code) not in content["class_names"]],
+        "unit_length": old["scale"],
+        "radii": old["radii"],
+        "tiling": old["tile"] and {"diameter": old["tile"], "upright": old["columns"]},
+    }
+    content["data"] |= {key: training.get(key) for key in ("subset", "hold_out", "ignore_labels")}
+    # Strays now change the prepared clouds, so a resumed run knows its data by their signatures.
+    content["data"]["fingerprint"] = None
+    content |= {"architecture_version": 1, "checksummed": False}
+
+
+_STEPS: list[Callable[[Content], None]] = [_from_1, _from_2]

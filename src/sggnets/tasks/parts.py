@@ -1,0 +1,67 @@
+"""A part for each point of an object, which may be of a known category."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..models import PointNetwork
+from ..names import TASK_KINDS
+from ..pipeline.batch import Batch, Sample
+from ..pipeline.pipeline import Pipeline
+from .base import Answer, device_of
+from .scores import PartTally, Tally
+from .segmentation import SegmentationTask, label_points
+
+
+class PartSegmentationTask(SegmentationTask):
+    name = "part-segmentation"
+    kind = TASK_KINDS["part-segmentation"]
+    points = 2048
+    headlines = ("class_miou", "instance_miou", "accuracy")
+
+    def create_tally(self) -> Tally:
+        return PartTally(self.class_names, self.possible_labels)
+
+    def probabilities(self, model: PointNetwork, batch: Batch) -> Tensor:
+        """Only its category's parts are possible for a cloud."""
+        logits = model(batch.points, batch.features, batch.category)
+        if batch.category is not None:
+            allowed = self._allowed(logits.device)[batch.category, None]
+            logits = logits.masked_fill(~allowed, -torch.inf)
+        return logits.softmax(-1)
+
+    def answer(
+        self, model: PointNetwork, pipeline: Pipeline, samples: Sequence[Sample], progress: bool
+    ) -> list[Answer]:
+        """A category that is None is inferred."""
+        batch, seen = pipeline.network_input(
+            samples, device_of(model), reorder=not model.order_free
+        )
+        categories = self._categories(model, samples, batch)
+        probabilities = self.probabilities(model, batch._replace(category=categories))
+        numbers = [None] * len(samples) if categories is None else categories.tolist()
+        rows = zip(probabilities, seen, samples, numbers, strict=True)
+        return [
+            label_points(each, points, torch.from_numpy(sample.points))._replace(category=number)
+            for each, points, sample, number in rows
+        ]
+
+    def _allowed(self, device: torch.device) -> Tensor:
+        """bool `[categories, classes]`."""
+        classes = range(len(self.class_names))
+        table = [[label in parts for label in classes] for parts in self.parts.values()]
+        return torch.tensor(table, device=device)
+
+    def _categories(
+        self, model: PointNetwork, samples: Sequence[Sample], batch: Batch
+    ) -> Tensor | None:
+        if not self.parts:
+            return None
+        given = [-1 if sample.category is None else sample.category for sample in samples]
+        categories = torch.tensor(given, device=batch.points.device)
+        if min(given) >= 0:
+            return categories
+        shares = self.probabilities(model, batch).mean(1)
+        votes = shares @ self._allowed(shares.device).to(shares.dtype).T
+        return categories.where(categories >= 0, votes.argmax(1))

@@ -1,0 +1,70 @@
+"""A class for each point of a scene, which the network sees tile by tile."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+from ..io.progress import progress_bar
+from ..models import PointNetwork
+from ..names import TASK_KINDS
+from ..pipeline.batch import Sample, collate
+from ..pipeline.pipeline import Pipeline
+from ..pipeline.rotations import rotate_sample
+from ..pipeline.tiles import Tiling, cut_out
+from .base import Answer, clouds_per_batch, device_of
+from .segmentation import SegmentationTask, label_points
+
+# A scene of very many nearly empty tiles is in other units than the model's.
+_MANY_TILES, _FEWEST_POINTS_PER_TILE = 500, 16
+
+
+class SceneSegmentationTask(SegmentationTask):
+    name = "scene-segmentation"
+    kind = TASK_KINDS["scene-segmentation"]
+    points = 4096
+    headlines = ("miou", "mean_class_accuracy", "accuracy")
+
+    def answer(
+        self, model: PointNetwork, pipeline: Pipeline, samples: Sequence[Sample], progress: bool
+    ) -> list[Answer]:
+        return [self._label_scene(model, pipeline, scene, progress) for scene in samples]
+
+    def _label_scene(
+        self, model: PointNetwork, pipeline: Pipeline, scene: Sample, progress: bool
+    ) -> Answer:
+        tiling, device = pipeline.tiling, device_of(model)
+        assert tiling is not None
+        if model.invariant:
+            scene = rotate_sample(scene, tiling.scene_axes(scene.points), pipeline.has_normals)
+        _check_fit(scene, tiling, pipeline.units)
+        labels = torch.empty(len(scene.points), dtype=torch.int16)
+        confidence = torch.empty(len(scene.points))
+        tiles = tiling.cover(scene.points, pipeline.points)
+        with progress_bar(progress) as bar:
+            task = bar.add_task("Labelling", total=len(labels))
+            while group := list(islice(tiles, clouds_per_batch(pipeline))):
+                pieces = [cut_out(scene, tile.seen) for tile in group]
+                batch = pipeline.normalise(collate(pieces, pipeline.points).to(device))
+                for tile, probabilities in zip(
+                    group, self.probabilities(model, batch), strict=True
+                ):
+                    origin = scene.points[tile.seen[0]]
+                    seen, own = (torch.from_numpy(scene.points[rows] - origin) for rows in tile)
+                    answer = label_points(probabilities[: len(seen)], seen.to(device), own)
+                    labels[tile.labelled] = answer.labels.to(labels.dtype)
+                    confidence[tile.labelled] = answer.confidence.float()
+                    bar.advance(task, len(own))
+        return Answer(labels, confidence)
+
+
+def _check_fit(scene: Sample, tiling: Tiling, units: str) -> None:
+    count = tiling.count(scene.points, tiling.cell_width)
+    sparse = count > _MANY_TILES and len(scene.points) < _FEWEST_POINTS_PER_TILE * count
+    if sparse or not 0.01 < np.ptp(scene.points, axis=0).max() / tiling.diameter < 1e5:
+        raise InputError(
+            f"{scene.name}: its size does not suit tiles of {tiling.diameter:g} {units}; "
+            "give its units with `units`"
+        )

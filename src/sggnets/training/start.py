@@ -1,0 +1,177 @@
+"""Starting and resuming a run."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..data.benchmarks.s3dis import AREAS
+from ..data.dataset import Dataset
+from ..data.identity import TrainedOn, signatures
+from ..data.sources import read_dataset
+from ..errors import InputError
+from ..io.files import PARTIAL
+from ..models import PointNetwork, list_models
+from ..models.registry import import_factory
+from ..names import check_choice
+from ..runs.config import RunConfig
+from ..runs.folder import (
+    CONFIG,
+    WEIGHTS,
+    check_architecture,
+    check_known,
+    initial_draws,
+    read_config,
+    read_trained_on,
+    write_config,
+    write_trained_on,
+)
+from ..runs.lock import LOCK, locked
+from .checkpoint import CHECKPOINT
+from .config import TrainConfig, make_config, read_options
+from .finetune import start_from, with_inherited
+from .inspection import describe, summarise
+from .log import Log, best_epoch, read_history
+from .loop import Trainer
+from .plan import Plan, make_plan, request_for
+from .processes import Processes, join_processes
+
+
+def train(
+    data: str | PathLike[str] | Dataset,
+    out: str | PathLike[str],
+    *,
+    config: str | PathLike[str] | None = None,
+    resume: bool = False,
+    accept_terms: bool = False,
+    tensorboard: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train a network, and save it in a run folder. Nothing is chosen on the test split.
+
+    Args:
+        data: A benchmark's name, or a folder or archive.
+        out: The run folder. It must be new or empty, unless the run is resumed.
+        config: A TOML file of options, or a recipe's name. Keywords take precedence.
+        resume: Go on with the run in `out`, with its own options, from where it stopped.
+        accept_terms: Download a benchmark whose terms you have accepted.
+        tensorboard: Also write TensorBoard logs.
+        quiet: Report neither the data nor the epochs.
+        **options: The fields of `TrainConfig`, such as `model` and `epochs`. `model` may be a
+            registered name, or "package.module:factory", which is imported.
+
+    Returns:
+        The saved epoch's line of `metrics.jsonl`: the best on the validation split, or the last.
+        With `hold_out="six-fold"`, that of each fold, by area.
+    """
+    folder = Path(out)
+    options = (read_options(config) if config else {}) | options
+    if make_config(options).hold_out == ("six-fold",):
+        options |= {"resume": resume, "accept_terms": accept_terms}
+        options |= {"tensorboard": tensorboard, "quiet": quiet}
+        del options["hold_out"]
+        return {area: train(data, folder / area, hold_out=area, **options) for area in AREAS}
+    if ":" in options.get("model", ""):
+        import_factory(options["model"])
+    if folder.is_file():
+        raise InputError(f"{folder}: it exists and is not empty; choose another `out`")
+
+    with join_processes() as processes, ExitStack() as stack:
+        if processes.is_first:
+            stack.enter_context(locked(folder))
+        earlier = read_config(folder) if resume and (folder / CONFIG).is_file() else None
+        settings = _resumed(folder, earlier, options) if earlier else _new(folder, options)
+        if earlier and not (folder / CHECKPOINT).exists() and (folder / WEIGHTS).exists():
+            if len(history := read_history(folder)) != settings.epochs:
+                raise InputError(f"{folder}: it has weights but no {CHECKPOINT} to resume from")
+            return best_epoch(history)
+
+        log = Log(folder, talks=processes.is_first and not quiet, tensorboard=tensorboard)
+        pipeline = earlier.pipeline if earlier else None
+        request = replace(request_for(settings), pipeline=pipeline)
+        with processes.first_on_each_machine():
+            dataset = (
+                data if isinstance(data, Dataset) else read_dataset(data, request, accept_terms)
+            )
+        plan = make_plan(dataset, settings, pipeline)
+        if earlier:
+            _check_same_data(folder, earlier, plan)
+            plan = plan._replace(run=earlier)
+        if log.talks:
+            log.say(*describe(summarise(dataset, plan)), f"Training {settings.model}.")
+        return _fit(plan, log, processes, is_new=earlier is None)
+
+
+def _new(folder: Path, options: dict[str, Any]) -> TrainConfig:
+    if any(not path.name.startswith((PARTIAL, LOCK)) for path in folder.glob("*")):
+        advice = "add `resume=True` to go on with it, or " if (folder / CONFIG).exists() else ""
+        raise InputError(f"{folder}: it exists and is not empty; {advice}choose another `out`")
+    if source := make_config(options).finetune:
+        options = with_inherited(source, options)
+    settings = make_config(options)
+    check_choice("model", settings.model, list_models())
+    return settings
+
+
+def _resumed(folder: Path, earlier: RunConfig, options: dict[str, Any]) -> TrainConfig:
+    given = asdict(make_config(options))
+    for name in options:
+        stored, value = earlier.training.get(name), json.loads(json.dumps(given[name]))
+        if isinstance(value, list) and isinstance(stored, list):
+            stored, value = sorted(stored), sorted(value)
+        if isinstance(value, dict) and isinstance(stored, dict):
+            value = stored | value  # The run may have more, from fine-tuning or a migration.
+        if name == "model" and ":" in value and stored in list_models():
+            continue  # Importing the code has registered the run's model.
+        if value is not None and value != stored:
+            raise InputError(
+                f"{folder}: the run has {name} = {stored}, so it cannot resume with {value}"
+            )
+    check_known(folder, earlier.model, "model")
+    return make_config(earlier.training)
+
+
+def _check_same_data(folder: Path, earlier: RunConfig, plan: Plan) -> None:
+    if earlier.data["fingerprint"] is not None:
+        same = earlier.data["fingerprint"] == plan.run.data["fingerprint"]
+    else:
+        known = read_trained_on(folder)
+        same = earlier.class_names == plan.run.class_names and (
+            known is None or TrainedOn(known).has_most(plan.train.samples, earlier.pipeline)
+        )
+    if not same:
+        name = plan.run.data["name"]
+        raise InputError(f"{name}: this is not the data that the run in {folder} began with")
+
+
+def _initial_network(plan: Plan, log: Log) -> PointNetwork:
+    with initial_draws(plan.config.seed):
+        model = plan.run.create_model()
+        model.try_on(plan.run.pipeline.points)
+    if plan.config.finetune and not (log.folder / CHECKPOINT).exists():
+        start_from(plan.config.finetune, model, plan.run.class_names, log)
+    return model
+
+
+def _fit(plan: Plan, log: Log, processes: Processes, *, is_new: bool) -> dict[str, Any]:
+    folder, model = log.folder, _initial_network(plan, log)
+    if not is_new:
+        check_architecture(folder, plan.run, model)
+    trainer = Trainer(plan, model, log, processes)
+    processes.wait()  # All have found the folder as it was.
+    if processes.is_first:
+        for leftover in folder.glob(f"{PARTIAL}*"):
+            leftover.unlink()
+        if is_new:
+            write_config(folder, replace(plan.run, architecture_version=model.architecture_version))
+        if read_trained_on(folder) is None:
+            write_trained_on(folder, signatures(plan.train.samples)[0])
+    on_gpu = [processes.device] if processes.device.type == "cuda" else []
+    with torch.random.fork_rng(devices=on_gpu), torch.enable_grad():
+        trainer.fit()
+    return best_epoch(trainer.position.history)
