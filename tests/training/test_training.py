@@ -300,3 +300,24 @@ def test_six_folds_are_pooled(tmp_path):
     scores = sggnets.evaluate(tmp_path / "run", tmp_path / "data", rotations=["none"])
     assert (scores["clouds"], np.sum(scores["none"]["confusion"])) == (6, 1200)
     assert scores["none"]["per_class_iou"]["sofa"] is None
+
+
+def test_a_second_training_on_one_folder_is_refused(data, tmp_path, monkeypatch):
+    run, fit = tmp_path / "run", Trainer.fit
+
+    def fit_beside_another(self):
+        for resume in (False, True):
+            with pytest.raises(InputError, match="another training is using it"):
+                sggnets.train(data, run, resume=resume, **QUICK)
+        fit(self)
+
+    monkeypatch.setattr(Trainer, "fit", fit_beside_another)
+    sggnets.train(data, run, **QUICK)
+    assert sggnets.load(run).class_names == ["disc", "rod"]
+
+
+def test_a_run_records_the_options_that_it_left_to_their_defaults(data, tmp_path):
+    sggnets.train(data, tmp_path / "run", model="sgg-dgcnn", **QUICK | {"epochs": 1})
+    config = json.loads((tmp_path / "run" / "config.json").read_text())
+    assert config["model_options"].items() >= {"k": 20, "sgg_k": 30, "sgg_depth": 1}.items()
+    assert config["architecture_version"] == 1
