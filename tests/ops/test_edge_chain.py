@@ -99,9 +99,9 @@ def test_nan_is_not_hidden_by_the_maximum(device, gradients):
 def test_what_does_not_fit_is_refused():
     edges, layers = torch.randn(1, 2, 5, 3), [Chain([3, 4])[0].on_edges("max")]
     terms = ops.PointTerms(0, torch.full((1, 2, 5), 6), torch.randn(1, 7, 4))
-    with pytest.raises(ValueError, match="do not fit"):
+    with pytest.raises(ValueError, match=r"weight must be .* \[C, 2\]"):
         ops.edge_chain(edges[..., :2], layers)
-    with pytest.raises(ValueError, match="do not fit"):
+    with pytest.raises(ValueError, match=r"others must be .* \[1, N, 4\]"):
         ops.edge_chain(edges, layers, terms=terms._replace(others=torch.randn(1, 7, 3)))
     with pytest.raises(ValueError, match="from 0 to 6"):
         ops.edge_chain(edges, layers, terms=terms._replace(neighbours=-terms.neighbours))

@@ -7,10 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import ops
 from ..models import create_model
 from ..names import Task
-from ..nn.edge_conv import EdgeConv
 from ..nn.layers import Dense
 from ..training.scoring import create_accelerator
 from ..training.trainer import has_bfloat16
@@ -49,11 +47,9 @@ def operations(name: str, size: int) -> float:
     for module in model.modules():
         if isinstance(module, Dense):
             charge(module.norm, cost(module), len)
-        elif isinstance(module, EdgeConv) and len(module.chain) == 1:  # It never calls its norm.
-            charge(module, cost(module.chain.layers[0]), lambda _, neighbours: neighbours.numel())
         elif type(module) is nn.Linear:
             charge(module, module.out_features, torch.numel)
-    with ops.use_twins(), torch.no_grad():
+    with torch.no_grad():
         model(ellipsoids(2, size))
     return total / 2e9
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from .. import ops
 from ..nn import MSGGConvMdl
 from ..nn.edge_conv import EdgeConv
-from ..nn.layers import Chain, Dense, join, map_with_shared
+from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_rows, with_maximum
 from ..ops._common import full_precision
 from .base import Backbone, ModelConfig, Plugin
 
@@ -26,7 +26,7 @@ class Alignment(nn.Module):
         nn.init.eye_(self.matrix.bias.view(3, 3))
 
     def forward(self, points: Tensor, neighbours: Tensor) -> Tensor:
-        code = self.hidden(self.cloud.pool(self.edges(points, neighbours)))
+        code = self.hidden(pool_rows(self.cloud, self.edges(points, neighbours)))
         with full_precision(points):
             return points @ self.matrix(code.to(points.dtype)).view(-1, 3, 3)
 
@@ -86,10 +86,10 @@ class DGCNN(Backbone):
             stages.append(join(conv(stages[-1], ops.knn(stages[-1], k)), extra))
         local = torch.cat(stages, dim=2)
         if self.config.task == "classification":
-            fused, largest = ops.norm_pool(self.fuse.linear(local), self.fuse.norm, SLOPE)
+            fused, largest = with_maximum(self.fuse, local)
             return join(largest, fused.mean(1))
         shared = join(
-            self.fuse.pool(self.fuse.linear(local)),
+            pool_rows(self.fuse, local),
             self.category(category) if self.category else None,
         )
-        return self.spread.activate(map_with_shared(self.spread.linear, shared, local))
+        return apply_with_shared(self.spread, shared, local)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .. import ops
 from ..nn import MSGGConvMdl
-from ..nn.layers import Chain, Dense, join, map_with_shared, pool_edges
+from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_edges
 from ..nn.penalties import add_penalty
 from ..ops._common import at_least_float32, full_precision
 from ..ops.frames import quaternion_rotations
@@ -65,7 +65,7 @@ class Disentangler(nn.Module):
         *vectors, others = patches.tensor_split([3, 6][: self.vectors], dim=3)
         with full_precision(patches):
             patches = join(*(each @ rotations for each in vectors), others)
-        code = pool_edges(self.encoder.layers, patches)
+        code = pool_edges([self.encoder], patches)
         directions = at_least_float32(torch.stack([head(code) for head in self.heads], dim=2))
         with full_precision(patches):
             return code, F.normalize(directions, dim=3) @ rotations.mT
@@ -107,7 +107,7 @@ class IntraScale(nn.Module):
         neighbours = ops.knn(centres, min(self.k, centres.shape[1]))
         offsets = ops.gather(centres, neighbours) - centres[:, :, None]
         pose = _pose_code(_gather_frames(frames, neighbours), frames[:, :, None], offsets)
-        layers = [self.pose, *self.chain.layers]
+        layers = [self.pose, self.chain]
         return pool_edges(layers, pose, content, neighbours, joining=1, own=content)
 
 
@@ -166,10 +166,10 @@ class PaRot(Backbone):
             return shared
 
         skip = join(related, context, self.centre_pose(pose), added[0])
-        x = self.spread.finish(map_with_shared(self.spread.layers[0].linear, shared, skip))
+        x = apply_with_shared(self.spread, shared, skip)
         x = join(x, category[:, None].expand(-1, x.shape[1], -1))
         nearest = ops.knn(centres, DECODER_NEIGHBOURS, points)
         offsets = points[:, :, None] - ops.gather(centres, nearest)
         frames = _gather_frames(local, nearest), _gather_frames(whole, nearest)
         pose = self.point_pose(_pose_code(*frames, offsets, relative=False))
-        return pool_edges(self.propagate.layers, pose, x, nearest, pooling="sum")
+        return pool_edges([self.propagate], pose, x, nearest, pooling="sum")

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from .. import ops
 from ..nn import SSGGConvMdl
-from ..nn.layers import Chain, Dense, interpolate, join, map_with_shared, pool_edges
+from ..nn.layers import Chain, Dense, apply_with_shared, interpolate, join, pool_edges, pool_rows
 from .base import Backbone, ModelConfig, Plugin
 
 
@@ -71,11 +71,10 @@ class SetAbstraction(nn.Module):
         centres = ops.gather(points, ops.farthest_points(points, min(self.level.centres, size)))
         outputs = []
         for (radius, k, _), chain in zip(self.level.branches, self.chains, strict=True):
-            assert isinstance(chain, Chain)
             ball = ops.ball_query(points, radius, k, centres)
             offsets = ops.gather(points, ball) - centres[:, :, None]
             members = (ball != ball[..., :1]).sum(2) + 1  # The rest is padding.
-            outputs.append(pool_edges(chain.layers, offsets, x, ball, counts=members))
+            outputs.append(pool_edges([chain], offsets, x, ball, counts=members))
         return centres, join(*outputs, self.sgg(centres, origin) if self.sgg else None)
 
 
@@ -138,12 +137,11 @@ class PointNet2(Backbone):
             clouds.append(centres)
             skips.append(x)
         if task == "classification":
-            return self.cloud.pool(join(centres, x))
+            return pool_rows(self.cloud, join(centres, x))
 
         if task == "part-segmentation":
-            whole = self.cloud.pool(join(centres, x))
-            mapped = map_with_shared(self.spread.layers[0].linear, whole, x)
-            x = self.spread.finish(mapped)
+            whole = pool_rows(self.cloud, join(centres, x))
+            x = apply_with_shared(self.spread, whole, x)
             skips[0] = join(category[:, None].expand(-1, points.shape[1], -1), points, skips[0])
         else:
             skips[0] = None

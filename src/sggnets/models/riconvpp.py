@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .. import ops
 from ..errors import InputError
 from ..nn import SSGGConvMdl
-from ..nn.layers import Chain, Dense, join, map_with_shared, pool_edges
+from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_edges
 from ..nn.reference_axes import global_axis, local_axes
 from ..ops._common import full_precision
 from ..ops.ring_features import ring_features
@@ -46,8 +46,7 @@ class RIConv(nn.Module):
         else:
             neighbours = ops.knn(source.points, min(self.k, size), centres.points)
         features, neighbours = ring_features(*source[:2], *centres[:2], neighbours)
-        layers = [*self.lift.layers, self.mix]
-        return pool_edges(layers, features, source.x, neighbours, joining=len(self.lift))
+        return pool_edges([self.lift, self.mix], features, source.x, neighbours, joining=1)
 
 
 class RIConvPP(Backbone):
@@ -130,4 +129,4 @@ class RIConvPP(Backbone):
             fine = levels.pop()
             x = conv(top, fine)
             top = fine._replace(x=self.fusions[number](join(x, fine.x)) if levels else x)
-        return self.spread.activate(map_with_shared(self.spread.linear, category, x))
+        return apply_with_shared(self.spread, category, x)

@@ -11,7 +11,7 @@ from ..names import AXES
 from ..nn import SGGConv
 from ..nn.blocks import NeighbourBlock, SideAttention
 from ..nn.invariant import turn_normals
-from ..nn.layers import Dense, interpolate, join, map_with_shared, pool_edges
+from ..nn.layers import Dense, apply_with_shared, interpolate, join, pool_edges, with_maximum
 from ..ops._common import full_precision
 from ..ops.shape_features import (
     EDGE_CHANNELS,
@@ -64,7 +64,7 @@ class Stage(nn.Module):
     def forward(self, shape: Shape, x: Tensor, stem: Tensor, count: int) -> Tensor:
         finer, centres = shape.points[:, : x.shape[1]], shape.points[:, :count]
         neighbours = ops.knn(finer, min(self.k, x.shape[1] - 1), centres, exclude_self=True)
-        layers = [self.first, *(self.conv.chain.layers if self.conv else [])]
+        layers = [self.first, self.conv] if self.conv else [self.first]
         x = pool_edges(layers, describe_edges(shape, neighbours), x, neighbours)
         x = self.lift(join(x, stem[:, :count]))
         neighbours = _nearest(centres)
@@ -153,12 +153,12 @@ class SGGNet(PointNetwork):
         for stage, count in zip(self.stages, counts[1:], strict=True):
             skips.append(stage(shape, skips[-1], skips[0], count))
         x = skips.pop()
-        top, largest = ops.norm_pool(self.top.linear(x), self.top.norm)
+        top, largest = with_maximum(self.top, x)
         whole = join(largest, top.mean(1))
         if config.task == "classification":
             return whole
 
-        x = self.spread.activate(map_with_shared(self.spread.linear, join(whole, category), x))
+        x = apply_with_shared(self.spread, join(whole, category), x)
         for context, layer, skip in zip(self.contexts, self.decoder, reversed(skips), strict=True):
             coarse, fine = shape.points[:, : x.shape[1]], shape.points[:, : skip.shape[1]]
             x = layer(join(skip, interpolate(context(x, coarse), coarse, fine)))

@@ -15,13 +15,13 @@ class Residual(nn.Module):
     .. math:: x_i \mathrel{+}= m_i, \quad x_i \mathrel{+}= h(x_i)
 
     Args:
-        mixed: The channels that m is mapped from.
+        mix: The layer that gives m.
         drop_path: How often training leaves a branch out, for each cloud.
     """
 
-    def __init__(self, mixed: int, width: int, drop_path: float) -> None:
+    def __init__(self, mix: Dense, width: int, drop_path: float) -> None:
         super().__init__()
-        self.mix = Dense(mixed, width, slope=1.0)
+        self.mix = mix
         self.widen, self.narrow = Dense(width, 2 * width), Dense(2 * width, width, slope=1.0)
         self.drop_path = drop_path
         for last in (self.mix, self.narrow):
@@ -39,6 +39,14 @@ class Residual(nn.Module):
         )
 
 
+class LargestStep(Dense):
+    """`Dense`, with the largest step to a neighbour taken between the map and the norm."""
+
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:  # type: ignore[override]
+        mapped = self.linear(x)
+        return self.activate(ops.gather_reduce(mapped, neighbours) - mapped)
+
+
 class NeighbourBlock(Residual):
     r"""Mixes neighbours without an edge tensor.
 
@@ -49,11 +57,10 @@ class NeighbourBlock(Residual):
     """
 
     def __init__(self, width: int, drop_path: float) -> None:
-        super().__init__(width, width, drop_path)
+        super().__init__(LargestStep(width, width, slope=1.0), width, drop_path)
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
-        mapped = self.mix.linear(x)
-        return self.update(x, self.mix.activate(ops.gather_reduce(mapped, neighbours) - mapped))
+        return self.update(x, self.mix(x, neighbours))
 
 
 class SideAttention(Residual):
@@ -72,7 +79,7 @@ class SideAttention(Residual):
     """
 
     def __init__(self, width: int, drop_path: float) -> None:
-        super().__init__(_HEADS * (_HEAD_WIDTH + 6), width, drop_path)
+        super().__init__(Dense(_HEADS * (_HEAD_WIDTH + 6), width, slope=1.0), width, drop_path)
         self.project = Dense(width, _HEADS * (3 * _HEAD_WIDTH + 3), slope=1.0)
 
     def forward(self, x: Tensor, points: Tensor) -> Tensor:

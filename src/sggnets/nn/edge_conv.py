@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .. import ops
-from ..ops._common import at_least_float32, full_precision
-from ..ops.norm_pool import running_statistics, track_statistics
-from .layers import Chain
+from ..ops._common import at_least_float32, check_points, full_precision
+from ..ops.checks import as_neighbours, check_floats
+from ..ops.modules import norm_vectors, track_statistics
+from .layers import Chain, fusable_layers, join
 
 
 class EdgeConv(nn.Module):
@@ -33,17 +34,27 @@ class EdgeConv(nn.Module):
         self.chain = Chain([2 * widths[0], *widths[1:]], slope=slope)
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
-        first = self.chain.layers[0]
+        check_points(x, "x", channels=None)
+        neighbours = as_neighbours(neighbours, x, x.shape[1])
+        stock = fusable_layers([self.chain])
+        if stock is None or stock[0].linear.bias is not None:
+            own = x[:, :, None].expand(-1, -1, neighbours.shape[2], -1)
+            return self.chain(join(ops.gather(x, neighbours) - own, own)).max(2).values
+
+        first = stock[0]
         for_offset, for_centre = first.linear.weight.chunk(2, dim=1)
-        if len(self.chain) > 1:
+        check_floats("x", x, ("B", "N", for_offset.shape[1]), for_offset)
+        if len(stock) > 1:
             u, v = ops.linear(x, for_offset), ops.linear(x, for_centre - for_offset)
-            *hidden, last = self.chain.layers[1:]
+            *hidden, last = stock[1:]
             layers = [first.on_edges(skip=2 * x.shape[2]), *(layer.on_edges() for layer in hidden)]
             nothing, terms = x.new_empty(*neighbours.shape, 0), ops.PointTerms(0, neighbours, u, v)
             return ops.edge_chain(nothing, [*layers, last.on_edges("max")], first.slope, terms)
 
         # Where the norm's scale is negative the smallest edge wins, so turn those channels over.
         norm = first.norm
+        vectors = norm_vectors(norm, for_offset.shape[0], for_offset)
+        assert vectors is not None
         sign = torch.where(norm.weight < 0, -1.0, 1.0).to(norm.weight.dtype)
         # Taking out the mean keeps the sums of squares below free of cancellation.
         pivot = x.detach().mean((0, 1)) if norm.training else None
@@ -52,8 +63,7 @@ class EdgeConv(nn.Module):
         v = at_least_float32(ops.linear(x, sign[:, None] * (for_centre - for_offset)))
         with full_precision(x):
             if pivot is None:
-                mean, variance = running_statistics(norm)
-                mean = sign * mean
+                mean, variance = sign * vectors.mean, vectors.variance
             else:
                 mean, variance = _edge_moments(u, v, neighbours)
                 true_mean = sign * mean + for_centre @ pivot.to(for_centre.dtype)

@@ -12,7 +12,8 @@ from ..errors import InputError
 from ..names import check_choice
 from ..ops._common import check_points
 from ..ops.edge_chain import Pooling
-from .layers import Chain
+from ..ops.modules import is_stock
+from .layers import Chain, Dense, Fusable, fusable_layers, join, pool_neighbours
 
 COMPONENTS = ("d", "theta", "phi")
 
@@ -42,7 +43,7 @@ class SGGOptions:
             check_choice("component", component, COMPONENTS)
 
 
-class SGGConv(nn.Module):
+class SGGConv(Fusable):
     r"""Spherical geometry graph convolution: update each edge, then aggregate them to the point.
 
     .. math:: e'_j = \mathrm{ReLU}(\mathrm{BN}(W e_j)), \quad v_i = \max_j e'_j
@@ -68,12 +69,10 @@ class SGGConv(nn.Module):
 
     def forward(self, edges: Tensor) -> tuple[Tensor, Tensor]:
         edges = self.chain(edges)
-        return edges, edges.max(-2).values if self.aggregation == "max" else edges.sum(-2)
+        return edges, pool_neighbours(edges, self.aggregation)
 
-    def on_edges(self) -> list[ops.EdgeLayer]:
-        """As layers of `ops.edge_chain`, which runs several SGGConvs without their edge tensors."""
-        *hidden, last = self.chain.layers
-        return [*(layer.on_edges() for layer in hidden), last.on_edges(self.aggregation)]
+    def stock_layers(self) -> list[Dense] | None:
+        return fusable_layers([self.chain]) if is_stock(self, SGGConv) else None
 
 
 class _SGGStack(nn.Module):
@@ -96,8 +95,17 @@ class _SGGStack(nn.Module):
         )
         if tuple(self.options.components) != COMPONENTS:
             edges = edges[..., [COMPONENTS.index(name) for name in self.options.components]]
-        convs = cast(Sequence[SGGConv], self.convs)
-        return ops.edge_chain(edges, [layer for conv in convs for layer in conv.on_edges()])
+        if fusable_layers(self.convs) is None:
+            outputs = []
+            for conv in self.convs:
+                edges, pooled = conv(edges)
+                outputs.append(pooled)
+            return join(*outputs)
+        layers = []
+        for conv in cast(Sequence[SGGConv], self.convs):
+            *hidden, last = conv.stock_layers() or []
+            layers += [*(layer.on_edges() for layer in hidden), last.on_edges(conv.aggregation)]
+        return ops.edge_chain(edges, layers, last.slope)
 
 
 class SSGGConvMdl(_SGGStack):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import InputError
+from .checks import check_floats
 from .dispatch import is_exporting
 
 
@@ -25,19 +25,7 @@ def full_precision(tensor: Tensor) -> AbstractContextManager[Any]:
 
 
 def check_points(points: Tensor, name: str = "points", channels: int | None = 3) -> None:
-    expected = f"{name} must be a floating-point tensor of shape [B, N, {channels or 'C'}]"
-    if not isinstance(points, Tensor):
-        raise InputError(f"{expected}, got {type(points).__name__}")
-    if points.ndim != 3 or channels not in (None, points.shape[2]) or 0 in points.shape:
-        raise InputError(f"{expected}, got {list(points.shape)}")
-    if not points.is_floating_point():
-        raise InputError(f"{expected}, got {points.dtype}")
-
-
-def check_queries(queries: Tensor, points: Tensor) -> None:
-    check_points(queries, "queries", points.shape[2])
-    if queries.shape[0] != points.shape[0]:
-        raise InputError(f"expected queries for {len(points)} clouds, got {len(queries)}")
+    check_floats(name, points, ("B", "N", channels or "C"))
 
 
 def squared_distances(queries: Tensor, points: Tensor) -> Tensor:

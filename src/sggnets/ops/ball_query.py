@@ -1,10 +1,12 @@
 """Neighbours within a radius, as PointNet++ finds them."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ._common import at_least_float32, check_points, check_queries, query_chunks, squared_distances
+from ._common import at_least_float32, check_points, query_chunks, squared_distances
+from .checks import check_count, check_queries
 from .dispatch import has_kernel, has_triton, new_indices, operator, triton_kernels
 from .kernels import neighbours as kernels
 from .kernels.launch import launch
@@ -24,8 +26,9 @@ def ball_query(points: Tensor, radius: float, k: int, queries: Tensor | None = N
         points `[B, N, 3]`, queries `[B, M, 3]` (the points by default) -> int64 `[B, M, k]`
     """
     check_points(points)
-    if k < 1 or not radius >= 0:
-        raise InputError(f"expected k >= 1 and radius >= 0, got k={k} and radius={radius}")
+    check_count("k", k)
+    if not (isinstance(radius, (float, int, np.number, Tensor)) and radius >= 0):
+        raise InputError(f"radius must be a number of at least 0, got {radius!r}")
     queries = points if queries is None else queries
     check_queries(queries, points)
     points = at_least_float32(points.detach())

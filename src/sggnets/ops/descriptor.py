@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ._common import at_least_float32, check_points, check_queries
+from ._common import at_least_float32, check_points
+from .checks import as_indices, check_floats, check_queries, check_range
 from .dispatch import TRITON_NEIGHBOURS, has_kernel, has_triton, operator, triton_kernels
-from .gather import check_indices, gather
+from .gather import gather
 from .kernels import descriptor as kernels
 from .kernels.launch import launch
 from .knn import knn
@@ -43,8 +44,8 @@ def spherical_descriptor(
     points = at_least_float32(points.detach())
     if origin is None:
         origin = centroid(points)
-    elif origin.shape != (points.shape[0], 1, 3):
-        raise InputError(f"origin must have shape [{len(points)}, 1, 3], got {list(origin.shape)}")
+    else:
+        check_floats("origin", origin, (points.shape[0], 1, 3), points)
     neighbours = knn(points, k, exclude_self=True)
     centres = (points - origin.detach()).to(points.dtype)
     if as_printed:
@@ -54,6 +55,7 @@ def spherical_descriptor(
 
 def centroid(points: Tensor) -> Tensor:
     """`[B, 1, 3]`, in float64, so that the order of the points leaves no trace in float32."""
+    check_points(points, channels=None)
     return points.mean(dim=1, keepdim=True, dtype=torch.float64)
 
 
@@ -73,10 +75,10 @@ def edge_descriptor(points: Tensor, neighbours: Tensor, centres: Tensor) -> Tens
         points `[B, N, 3]`, neighbours `[B, M, K]`, centres `[B, M, 3]` -> `[B, M, K, 3]`
     """
     check_points(points)
-    check_queries(centres, points)
-    if neighbours.shape[:-1] != centres.shape[:2] or centres.shape[1] > points.shape[1]:
-        expected = f"[{len(centres)}, {centres.shape[1]}, K], for at most {points.shape[1]} centres"
-        raise InputError(f"neighbours must have shape {expected}, got {list(neighbours.shape)}")
+    check_queries(centres, points, "centres")
+    if centres.shape[1] > points.shape[1]:
+        raise InputError(f"expected at most {points.shape[1]} centres, got {centres.shape[1]}")
+    neighbours = as_indices("neighbours", neighbours, (*centres.shape[:2], "K"), points)
     points = at_least_float32(points.detach())
     centres = centres.detach().to(points.dtype)
     rounding = _ROUNDING[points.dtype] * centres.square().sum(2).amax(1).sqrt()
@@ -85,11 +87,12 @@ def edge_descriptor(points: Tensor, neighbours: Tensor, centres: Tensor) -> Tens
 
 @operator("edge_descriptor", lambda points, neighbours, *_: points.new_empty(*neighbours.shape, 3))
 def _describe(points: Tensor, neighbours: Tensor, centres: Tensor, rounding: Tensor) -> Tensor:
+    # Here, a compiled graph has the values too.
+    check_range("neighbours", neighbours, 0, points.shape[1] - 1)
     if has_triton(points) and neighbours.shape[2] <= TRITON_NEIGHBOURS:
         return triton_kernels().describe_edges(points, neighbours, centres, rounding)
     if not has_kernel(points):
         return edge_descriptor_twin(points, neighbours, centres, rounding)
-    check_indices(neighbours, points.shape[1])
     out = points.new_empty(*neighbours.shape, 3)
     arguments = points, neighbours, centres, rounding, out.flatten(0, 1)
     launch(kernels.describe_edges, *arguments, items=len(arguments[-1]), work=200 * out.shape[2])

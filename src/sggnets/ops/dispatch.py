@@ -51,13 +51,13 @@ def is_exporting() -> bool:
     return torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling()
 
 
-def _is_eager() -> bool:
+def is_eager() -> bool:
     return not torch.compiler.is_compiling() and not torch._C._get_tracing_state()
 
 
 def has_kernel(tensor: Tensor) -> bool:
     return (
-        _is_eager()
+        is_eager()
         and tensor.is_cpu
         and tensor.dtype in (torch.float32, torch.float64, torch.bfloat16)
         and _backend != "twin"
@@ -66,7 +66,7 @@ def has_kernel(tensor: Tensor) -> bool:
 
 def has_triton(tensor: Tensor) -> bool:
     return (
-        _is_eager()
+        is_eager()
         and _backend == "triton"
         and tensor.dtype != torch.float64
         and (tensor.is_cuda or triton_kernels().INTERPRETED)

@@ -12,12 +12,14 @@ from torch.autograd.function import once_differentiable
 
 from ..errors import InputError
 from ._common import full_precision
+from .checks import as_indices, check_floats, check_operand, check_range, check_slope, describe
 from .dispatch import has_kernel
-from .gather import check_indices, gather
+from .gather import gather
 from .kernels import edge_chain as kernels
 from .kernels.launch import launch
 from .linear import linear
-from .norm_pool import norm_pool, running_statistics, track_statistics
+from .modules import NormVectors, norm_vectors, track_statistics
+from .norm_pool import norm_pool
 
 Pooling = Literal["max", "sum"]
 
@@ -57,7 +59,8 @@ def edge_chain(
 
     Args:
         edges: Their first features, of which there may be none.
-        layers: The last must pool. Their norms are updated as if they had been called.
+        layers: The last must pool. Their norms are updated as if they had been called; if one
+            is not a stock `BatchNorm1d`, they are called.
         slope: Of the activation below zero, from 0 to 1.
         terms: u and v.
         counts: A centre's edges after this many are copies of its first, and need no work.
@@ -65,24 +68,31 @@ def edge_chain(
     Shapes:
         edges `[B, M, K, E]`, counts `[B, M]` -> `[B, M, the pooled layers' channels]`
     """
+    check_slope(slope)
+    norms = [vectors for vectors in _checked_norms(edges, layers) if vectors is not None]
+    if terms is not None:
+        terms = _checked_terms(terms, edges, layers)
+    if counts is not None:
+        counts = as_indices("counts", counts, edges.shape[:2], edges)
+        check_range("counts", counts, 1, edges.shape[2])
     dtype = layers[0].weight.dtype
     if (
         not has_kernel(edges)
         or dtype not in (torch.float32, torch.float64)
+        or len(norms) < len(layers)
         or any(layer.pooling == "sum" for layer in layers)
     ):
         return edge_chain_twin(edges.to(dtype), layers, slope, terms)
-    _check_fit(edges, layers, terms, counts)
     batch, size, k, _ = edges.shape
     rows = edges.to(dtype).flatten(0, 1)
     if counts is None or rows.requires_grad:  # The copies need their own gradients.
         counts = torch.full((batch * size,), k)
     else:
-        counts = counts.flatten().clamp(1, k)
+        counts = counts.flatten()
     joined = _Joined.of(terms, layers[0].weight)
     plain = not torch.is_grad_enabled() and not any(layer.norm.training for layer in layers)
     with full_precision(edges):
-        arguments = rows, layers, float(slope), joined, counts
+        arguments = rows, layers, norms, float(slope), joined, counts
         out = _evaluate(*arguments) if plain else _train(*arguments, batch)
     if dtype == torch.float32 and torch.is_autocast_enabled("cpu"):
         out = out.to(torch.get_autocast_dtype("cpu"))
@@ -108,23 +118,45 @@ def edge_chain_twin(
     return torch.cat(outputs, dim=2)
 
 
-def _check_fit(
-    edges: Tensor, layers: Sequence[EdgeLayer], terms: PointTerms | None, counts: Tensor | None
-) -> None:
-    """The kernels trust their indices and shapes."""
-    batch, size, k, width = edges.shape
-    fits = batch * size * k > 0 and (counts is None or counts.shape == (batch, size))
-    for number, (weight, bias, norm, _) in enumerate(layers):
-        fits &= weight.shape == (norm.num_features, width)
-        width = norm.num_features
-        fits &= bias is None or bias.shape == (width,)
-        if terms is not None and number == terms.layer:
-            check_indices(terms.neighbours, terms.others.shape[1])
-            fits &= terms.neighbours.shape == (batch, size, k)
-            fits &= terms.others.shape[::2] == (batch, width)
-            fits &= terms.own is None or terms.own.shape == (batch, size, width)
-    if not (fits and layers[-1].pooling and (terms is None or 0 <= terms.layer < len(layers))):
-        raise InputError(f"these layers and terms do not fit edges of {list(edges.shape)}")
+def _checked_norms(edges: Tensor, layers: Sequence[EdgeLayer]) -> list[NormVectors | None]:
+    """Check that each layer fits the one before, and give what `norm_vectors` does for each."""
+    featureless = isinstance(edges, Tensor) and edges.shape[3:] == (0,)
+    check_floats("edges", edges, ("B", "M", "K", 0 if featureless else "E"))
+    if not (isinstance(layers, (list, tuple)) and layers):
+        raise InputError(f"layers must be a list of at least one EdgeLayer, got {describe(layers)}")
+    norms, width = [], edges.shape[3]
+    for layer in layers:
+        if not (isinstance(layer, EdgeLayer) and layer.pooling in (None, "max", "sum")):
+            raise InputError("each layer must be an EdgeLayer that pools by 'max', 'sum' or None")
+        weight, first = layer.weight, layers[0].weight
+        check_floats("a layer's weight", weight, ("C", width), edges)
+        width = weight.shape[0]
+        if layer.bias is not None:
+            check_floats("a layer's bias", layer.bias, (width,), edges)
+        if weight.dtype != first.dtype or (
+            layer.bias is not None and layer.bias.dtype != first.dtype
+        ):
+            raise InputError(f"all weights and biases must be {first.dtype}, as the first is")
+        norms.append(norm_vectors(layer.norm, width, weight))
+    if layers[-1].pooling is None:
+        raise InputError("the last layer must pool")
+    return norms
+
+
+def _checked_terms(terms: PointTerms, edges: Tensor, layers: Sequence[EdgeLayer]) -> PointTerms:
+    if not (
+        isinstance(terms, PointTerms)
+        and isinstance(terms.layer, int)
+        and 0 <= terms.layer < len(layers)
+    ):
+        raise InputError(f"terms must be PointTerms for a layer from 0 to {len(layers) - 1}")
+    (batch, size, k, _), weight = edges.shape, layers[terms.layer].weight
+    check_operand("the terms' others", terms.others, (batch, "N", weight.shape[0]), weight)
+    if terms.own is not None:
+        check_operand("the terms' own", terms.own, (batch, size, weight.shape[0]), weight)
+    neighbours = as_indices("neighbours", terms.neighbours, (batch, size, k), edges)
+    check_range("neighbours", neighbours, 0, terms.others.shape[1] - 1)
+    return PointTerms(terms.layer, neighbours, terms.others, terms.own)
 
 
 class _Joined(NamedTuple):
@@ -147,12 +179,17 @@ class _Joined(NamedTuple):
 
 
 def _evaluate(
-    rows: Tensor, layers: Sequence[EdgeLayer], slope: float, joined: _Joined, counts: Tensor
+    rows: Tensor,
+    layers: Sequence[EdgeLayer],
+    norms: Sequence[NormVectors],
+    slope: float,
+    joined: _Joined,
+    counts: Tensor,
 ) -> Tensor:
     layout, parameters = [], []
-    for weight, bias, norm, pooling in layers:
+    for (weight, bias, _, pooling), vectors in zip(layers, norms, strict=True):
         layout.append((weight.shape[1], len(weight), bias is not None, pooling is not None))
-        parameters += [weight.flatten(), norm.weight, norm.bias, *running_statistics(norm)]
+        parameters += [weight.flatten(), *vectors]
         parameters += [] if bias is None else [bias]
     out = rows.new_empty(len(rows), sum(width * pooled for _, width, _, pooled in layout))
     packed = np.array(layout), np.array([layer.norm.eps for layer in layers]), torch.cat(parameters)
@@ -165,6 +202,7 @@ def _evaluate(
 def _train(
     x: Tensor,
     layers: Sequence[EdgeLayer],
+    norms: Sequence[NormVectors],
     slope: float,
     joined: _Joined,
     counts: Tensor,
@@ -190,7 +228,7 @@ def _train(
             mean, variance = mean + offset, (squares - mean * mean).clamp_min(0)
             track_statistics(norm, mean, variance, count)
         else:
-            mean, variance = running_statistics(norm)
+            mean, variance = norms[number].mean, norms[number].variance
         scale = norm.weight * (variance + norm.eps).rsqrt()
         affine = torch.stack([scale, norm.bias + (offset - mean) * scale]).to(x.dtype)
         if pooling:

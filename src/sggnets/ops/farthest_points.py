@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ._common import at_least_float32, check_points, squared_distances
+from .checks import as_indices, check_count, check_range
 from .dispatch import (
     TRITON_POINTS,
     has_kernel,
@@ -36,14 +37,15 @@ def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> 
         points `[B, N, 3]`, start `[B]` -> int64 `[B, count]`
     """
     check_points(points)
+    check_count("count", count)
     batch, size = points.shape[:2]
     exporting = is_exporting()
     if not exporting and not 1 <= count <= size:
         raise InputError(f"count must be from 1 to the cloud's {size} points, got {count}")
     if start is None:
         start = torch.zeros(batch, dtype=torch.int64, device=points.device)
-    elif start.shape != (batch,):
-        raise InputError(f"start must have shape [{batch}], got {list(start.shape)}")
+    else:
+        start = as_indices("start", start, (batch,), points)
     points = at_least_float32(points.detach())
     # In an exported graph too it stays one operator: unrolled, the loop would make thousands.
     return (torch.ops.sggnets.farthest_points if exporting else _sample)(points, count, start)
@@ -52,12 +54,11 @@ def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> 
 @operator("farthest_points", lambda points, count, _: new_indices(points, points.shape[0], count))
 def _sample(points: Tensor, count: int, start: Tensor) -> Tensor:
     batch, size, _ = points.shape
+    check_range("start", start, 0, size - 1)
     if has_triton(points) and size <= TRITON_POINTS:
         return triton_kernels().farthest_points(points, count, start)
     if not has_kernel(points):
         return farthest_points_twin(points, count, start)
-    if start.min() < 0 or start.max() >= size:
-        raise InputError(f"start must hold indices from 0 to {size - 1}")
     out = torch.empty(batch, count, dtype=torch.int64)
     out[:, 0], padded = start, -(-size // LANES) * LANES
     leaf = LANES * (math.isqrt(size) // 12 + 1) if min(size // 4, count) > 128 else padded

@@ -2,13 +2,13 @@
 
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ..errors import InputError
 from ._common import at_least_float32, check_points
+from .checks import as_indices, as_neighbours, check_floats, check_range, describe, has_shape
 from .dispatch import has_kernel, has_triton, triton_kernels
 from .kernels import gather as kernels
 from .kernels.launch import launch
@@ -23,15 +23,20 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
     Shapes:
         values `[B, N, C]`, indices `[B, ...]` -> `[B, ..., C]`
     """
+    if not has_shape(values, ("B", "N", "C")):
+        raise InputError(f"values must be a tensor of shape [B, N, C], got {describe(values)}")
     batch, size, channels = values.shape
-    if values.requires_grad and has_kernel(
-        values
-    ):  # The kernel's gradient is several times faster.
-        alone = indices.reshape(batch, -1, 1)
-        return gather_reduce(values, alone, "sum").view(*indices.shape, channels)
-    starts = torch.arange(batch, device=values.device)[:, None] * size
-    rows = (indices.reshape(batch, -1) + starts).flatten()
-    return values.reshape(-1, channels).index_select(0, rows).view(*indices.shape, channels)
+    others = ["M"] * (indices.ndim - 1 if isinstance(indices, Tensor) else 1)
+    indices = as_indices("indices", indices, (batch, *others), values)
+    check_range("indices", indices, 0, size - 1)
+    if values.requires_grad and has_kernel(values):  # Its gradient is several times faster.
+        rows = _reduce(values, indices.reshape(batch, -1, 1), "sum", _UNWEIGHTED)
+    else:
+        # Looking a row's number up, where adding would do, makes any device refuse a bad index.
+        numbers = torch.arange(batch * size, device=values.device).view(batch, size)
+        chosen = numbers.gather(1, indices.reshape(batch, -1)).flatten()
+        rows = values.reshape(-1, channels).index_select(0, chosen)
+    return rows.view(*indices.shape, channels)
 
 
 def gather_reduce(values: Tensor, neighbours: Tensor, reduce: Reduction = "max") -> Tensor:
@@ -43,39 +48,28 @@ def gather_reduce(values: Tensor, neighbours: Tensor, reduce: Reduction = "max")
         values `[B, N, C]`, neighbours int64 `[B, M, K]` -> `[B, M, C]`
     """
     check_points(values, "values", channels=None)
-    shape = list(neighbours.shape)
-    if (
-        len(shape) != 3
-        or shape[0] != values.shape[0]
-        or 0 in shape
-        or neighbours.dtype != torch.int64
-    ):
-        raise InputError(
-            f"neighbours must be int64 [{len(values)}, M, K], got {neighbours.dtype} {shape}"
-        )
+    neighbours = as_neighbours(neighbours, values)
     if reduce not in ("max", "sum"):
         raise InputError(f"reduce must be 'max' or 'sum', got {reduce!r}")
-    if has_triton(values):
-        return _GatherReduce.apply(values, neighbours, reduce, _UNWEIGHTED)
-    if not has_kernel(values):
-        return gather_reduce_twin(values, neighbours, reduce)
-    check_indices(neighbours, values.shape[1])
-    return _GatherReduce.apply(values, neighbours, reduce, _UNWEIGHTED)
-
-
-def check_indices(neighbours: Tensor, size: int) -> None:
-    """A kernel would read past the end of its array."""
-    if neighbours.dtype != torch.int64 or neighbours.numpy().view(np.uint64).max() >= size:
-        raise InputError(f"neighbours must hold int64 indices from 0 to {size - 1}")
+    if has_triton(values) or has_kernel(values):
+        return _reduce(values, neighbours, reduce, _UNWEIGHTED)
+    return gather_reduce_twin(values, neighbours, reduce)
 
 
 def gather_blend(values: Tensor, neighbours: Tensor, weights: Tensor) -> Tensor:
-    """The sum of each row's neighbours, times their `[B, M, K]` weights."""
-    if not has_kernel(values) or weights.requires_grad or weights.shape != neighbours.shape:
+    """The sum of each row's neighbours, times their weights.
+
+    Shapes:
+        values `[B, N, C]`, neighbours int64 `[B, M, K]`, weights `[B, M, K]` -> `[B, M, C]`
+    """
+    check_points(values, "values", channels=None)
+    neighbours = as_neighbours(neighbours, values)
+    check_floats("weights", weights, neighbours.shape, values)
+    if not has_kernel(values) or weights.requires_grad:
         edges = gather(values, neighbours) * weights[..., None].to(values.dtype)
         return edges.sum(2, dtype=values.dtype)
-    check_indices(neighbours, values.shape[1])
-    return _GatherReduce.apply(values, neighbours, "sum", at_least_float32(weights))
+    weights = weights.to(torch.promote_types(values.dtype, torch.float32))
+    return _reduce(values, neighbours, "sum", weights)
 
 
 def gather_reduce_twin(values: Tensor, neighbours: Tensor, reduce: Reduction) -> Tensor:
@@ -83,26 +77,42 @@ def gather_reduce_twin(values: Tensor, neighbours: Tensor, reduce: Reduction) ->
     return edges.max(dim=2).values if reduce == "max" else edges.sum(dim=2, dtype=values.dtype)
 
 
+def _reduce(values: Tensor, neighbours: Tensor, reduce: Reduction, weights: Tensor) -> Tensor:
+    if values.requires_grad:
+        return _GatherReduce.apply(values, neighbours, reduce, weights)
+    return _run_kernel(values, neighbours, reduce, weights, for_gradient=False)[0]
+
+
+def _uses_triton(values: Tensor, weights: Tensor) -> bool:
+    return has_triton(values) and weights.numel() == 0
+
+
+def _run_kernel(
+    values: Tensor, neighbours: Tensor, reduce: Reduction, weights: Tensor, *, for_gradient: bool
+) -> tuple[Tensor, Tensor]:
+    """The result, and its sources: the winning points of a maximum, or else the neighbours."""
+    if _uses_triton(values, weights):
+        return triton_kernels().gather_reduce(values, neighbours, reduce == "max")
+    (batch, rows, k), channels = neighbours.shape, values.shape[2]
+    out, size = (
+        values.new_empty(batch, rows, channels),
+        {"items": batch * rows, "work": k * channels},
+    )
+    if reduce == "sum":
+        launch(kernels.gather_sum, values, neighbours, weights, out, **size)
+        return out, neighbours
+    winners = torch.empty(out.shape if for_gradient else (0, 0, 0), dtype=torch.int32)
+    launch(kernels.gather_max, values, neighbours, out, winners, **size)
+    return out, winners
+
+
 class _GatherReduce(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, values: Tensor, neighbours: Tensor, reduce: Reduction, weights: Tensor
     ) -> Tensor:
-        (batch, rows, k), channels = neighbours.shape, values.shape[2]
-        out, ctx.triton = (
-            values.new_empty(batch, rows, channels),
-            has_triton(values) and not len(weights),
-        )
-        size = {"items": batch * rows, "work": k * channels}
-        if ctx.triton:
-            out, sources = triton_kernels().gather_reduce(values, neighbours, reduce == "max")
-        elif reduce == "max":
-            shape = out.shape if ctx.needs_input_grad[0] else (0, 0, 0)
-            sources = torch.empty(shape, dtype=torch.int32)
-            launch(kernels.gather_max, values, neighbours, out, sources, **size)
-        else:
-            sources = neighbours
-            launch(kernels.gather_sum, values, neighbours, weights, out, **size)
+        out, sources = _run_kernel(values, neighbours, reduce, weights, for_gradient=True)
+        ctx.triton = _uses_triton(values, weights)
         ctx.save_for_backward(sources)
         ctx.reduce, ctx.shape, ctx.weights = reduce, values.shape, weights
         return out

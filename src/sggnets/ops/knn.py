@@ -7,11 +7,11 @@ from ..errors import InputError
 from ._common import (
     at_least_float32,
     check_points,
-    check_queries,
     full_precision,
     query_chunks,
     squared_distances,
 )
+from .checks import check_count, check_queries
 from .dispatch import (
     TRITON_NEIGHBOURS,
     has_kernel,
@@ -44,12 +44,11 @@ def knn(
         points `[B, N, C]`, queries `[B, M, C]` -> int64 `[B, M, k]`
     """
     check_points(points, channels=None)
-    if k < 1:
-        raise InputError(f"k must be at least 1, got {k}")
-    if points.shape[1] < k + exclude_self:
-        raise InputError(
-            f"{k} neighbours need at least {k + exclude_self} points, got {points.shape[1]}"
-        )
+    check_count("k", k)
+    exclude_self = bool(exclude_self)
+    fewest = k + 1 if exclude_self else k
+    if points.shape[1] < fewest:
+        raise InputError(f"{k} neighbours need at least {fewest} points, got {points.shape[1]}")
     points = at_least_float32(points.detach())
     if queries is None:
         queries = points

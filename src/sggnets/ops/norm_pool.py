@@ -8,10 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from ..errors import InputError
 from ._common import at_least_float32
+from .checks import check_rows, check_slope, describe
 from .dispatch import has_kernel
 from .kernels import norm_pool as kernels
 from .kernels.launch import launch
+from .modules import NormVectors, call_norm, norm_vectors, track_statistics
 
 _EDGES_PER_BLOCK = 512
 # With this few values, and nothing to pool or count, launching the kernel costs more than it saves.
@@ -19,7 +22,7 @@ _FEW = 2**16
 
 
 def norm_pool(
-    edges: Tensor, norm: nn.BatchNorm1d, slope: float = 0.0, *, keep: bool = True, pool: bool = True
+    edges: Tensor, norm: nn.Module, slope: float = 0.0, *, keep: bool = True, pool: bool = True
 ) -> tuple[Tensor, Tensor]:
     """`y = leaky_relu(norm(edges), slope)`, and its maximum over the neighbours.
 
@@ -28,7 +31,8 @@ def norm_pool(
 
     Args:
         edges: Values before the norm.
-        norm: An affine batch norm that tracks its statistics.
+        norm: A `BatchNorm1d` is fused. Any other module, and one with hooks or parametrisations,
+            is called on the `[rows, C]` values.
         slope: Of the activation below zero: 0 is ReLU, 1 is none.
         keep: Whether y is needed. If not, an empty tensor stands in its place.
         pool: Whether the maximum is needed, likewise.
@@ -36,8 +40,19 @@ def norm_pool(
     Shapes:
         edges `[..., K, C]` -> `[..., K, C]`, `[..., C]`
     """
-    if not has_kernel(edges) or (not (pool or norm.training) and edges.numel() <= _FEW):
-        return norm_pool_twin(edges, norm, slope, keep, pool)
+    check_rows("edges", edges)
+    check_slope(slope)
+    keep, pool = bool(keep), bool(pool)
+    if 0 in edges.shape or (pool and edges.ndim < 2):
+        raise InputError(f"edges must have shape [..., K, C], got {describe(edges)}")
+    vectors = norm_vectors(norm, edges.shape[-1], edges)
+    if (
+        vectors is None
+        or not has_kernel(edges)
+        or (not (pool or norm.training) and edges.numel() <= _FEW)
+    ):
+        return norm_pool_twin(edges, norm, vectors, slope, keep, pool)
+    norm = cast(nn.BatchNorm1d, norm)
     channels = edges.shape[-1]
     count = edges.numel() // channels
     # Without pooling, K only tiles the work, and short tiles stay in the cache.
@@ -47,10 +62,10 @@ def norm_pool(
         mean, variance = _moments(rows)
         track_statistics(norm, mean, variance, count)
     else:
-        mean, variance = running_statistics(norm)
+        mean, variance = vectors.mean, vectors.variance
     inverse_std = (variance + norm.eps).rsqrt()
     out, pooled = _NormPool.apply(
-        rows, norm.weight, norm.bias, mean, inverse_std, from_batch, float(slope), keep, pool
+        rows, *vectors[:2], mean, inverse_std, from_batch, float(slope), keep, pool
     )
     return (
         out.view(edges.shape) if keep else out,
@@ -59,31 +74,24 @@ def norm_pool(
 
 
 def norm_pool_twin(
-    edges: Tensor, norm: nn.BatchNorm1d, slope: float, keep: bool, pool: bool
+    edges: Tensor,
+    norm: nn.Module,
+    vectors: NormVectors | None,
+    slope: float,
+    keep: bool,
+    pool: bool,
 ) -> tuple[Tensor, Tensor]:
     rows = edges.reshape(-1, edges.shape[-1])
-    if norm.training and rows.shape[0] > 1:
-        rows = norm(rows)
+    if vectors is None or (norm.training and rows.shape[0] > 1):
+        rows = call_norm(norm, rows)
     else:
-        rows = F.batch_norm(rows, *running_statistics(norm), norm.weight, norm.bias, eps=norm.eps)
+        weight, bias, mean, variance = vectors
+        rows = F.batch_norm(rows, mean, variance, weight, bias, eps=cast(float, norm.eps))
+    inplace = vectors is not None  # A hook may have kept what the norm returned.
     if slope != 1:
-        rows = F.leaky_relu_(rows, slope) if slope else rows.relu_()
+        rows = F.leaky_relu(rows, slope, inplace) if slope else F.relu(rows, inplace)
     out, nothing = rows.view(edges.shape), edges.new_empty(0, 0, 0)
     return out if keep else nothing, out.max(dim=-2).values if pool else nothing
-
-
-def running_statistics(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
-    return cast(Tensor, norm.running_mean), cast(Tensor, norm.running_var)
-
-
-@torch.no_grad()
-def track_statistics(norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int) -> None:
-    """Update a norm as its own forward pass would, given the biased variance of `count` rows."""
-    batches = cast(Tensor, norm.num_batches_tracked).add_(1)
-    momentum = 1 / int(batches) if norm.momentum is None else norm.momentum
-    unbiased = variance * (count / max(count - 1, 1))
-    for running, current in zip(running_statistics(norm), (mean, unbiased), strict=True):
-        running.lerp_(current.to(running.dtype), momentum)
 
 
 def _blocks(rows: Tensor) -> tuple[int, Tensor]:

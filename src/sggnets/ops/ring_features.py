@@ -4,8 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ._common import check_points
+from .checks import as_neighbours, check_floats, check_queries
 from .dispatch import has_kernel
-from .gather import check_indices, gather
+from .gather import gather
 from .kernels import ring_features as kernels
 from .kernels.launch import launch
 
@@ -18,6 +20,12 @@ def unit(vectors: Tensor) -> Tensor:
     return F.normalize(vectors, dim=-1)
 
 
+def _as_neighbours_of(points: Tensor, centres: Tensor, neighbours: Tensor) -> Tensor:
+    check_points(points)
+    check_queries(centres, points, "centres")
+    return as_neighbours(neighbours, points, centres.shape[1])
+
+
 def near_moments(points: Tensor, centres: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
     """The mean of the offsets to each centre's neighbours; and their scatter, the nearer weighing
     more: by how much shorter they are than the longest.
@@ -26,12 +34,13 @@ def near_moments(points: Tensor, centres: Tensor, neighbours: Tensor) -> tuple[T
         points `[B, N, 3]`, centres `[B, M, 3]`, neighbours `[B, M, K]` -> `[B, M, 3]`,
         `[B, M, 3, 3]`
     """
+    neighbours = _as_neighbours_of(points, centres, neighbours)
     if not has_kernel(points):
         return near_moments_twin(points, centres, neighbours)
-    check_indices(neighbours, points.shape[1])
     batch, count, k = neighbours.shape
     out = points.new_empty(batch, count, 4, 3)
-    launch(kernels.near_moments, points, centres, neighbours, out, items=batch * count, work=30 * k)
+    arguments = points, centres.to(points.dtype), neighbours, out
+    launch(kernels.near_moments, *arguments, items=batch * count, work=30 * k)
     return out[:, :, 0], out[:, :, 1:]
 
 
@@ -53,10 +62,12 @@ def ring_features(
         points and axes `[B, N, 3]`, centres and theirs `[B, M, 3]`, neighbours `[B, M, K]` ->
         features `[B, M, K, 8]`, and the neighbours in that order
     """
+    neighbours = _as_neighbours_of(points, centres, neighbours)
+    check_floats("axes", axes, points.shape, points)
+    check_floats("centre_axes", centre_axes, centres.shape, points)
     inputs = points, axes, centres, centre_axes
     if not has_kernel(points) or any(each.requires_grad for each in inputs):
         return ring_features_twin(*inputs, neighbours)
-    check_indices(neighbours, points.shape[1])
     batch, count, k = neighbours.shape
     outputs = points.new_empty(batch, count, k, 8), neighbours.new_empty(batch, count, k)
     arguments = *(each.to(points.dtype) for each in inputs), neighbours, *outputs

@@ -27,7 +27,7 @@ inlined = numba.njit(forceinline=True, **_INNER)
 _WORK_PER_THREAD = 1_500_000
 
 
-def _as_array(value: torch.Tensor) -> Array:
+def as_array(value: torch.Tensor) -> Array:
     tensor = value.contiguous()
     return (tensor.view(torch.uint16) if tensor.dtype is torch.bfloat16 else tensor).numpy(
         force=True
@@ -39,7 +39,7 @@ def launch(function: Callable[..., None], *args: Any, items: int, work: int) -> 
 
     Tensors are passed as arrays that share their memory, so outputs must be contiguous.
     """
-    arrays = [_as_array(each) if isinstance(each, torch.Tensor) else each for each in args]
+    arrays = [as_array(each) if isinstance(each, torch.Tensor) else each for each in args]
     threads = max(1, min(torch.get_num_threads(), items, items * work // _WORK_PER_THREAD))
     if threads == 1:
         function(*arrays, 0, items)
