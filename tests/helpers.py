@@ -34,7 +34,10 @@ def moved(points, seed=0):
 
 
 def scramble_norms(module):
-    """Give every norm scales of both signs, and statistics that are not the initial ones."""
+    """Give every norm scales of both signs, and statistics that are not the initial ones.
+
+    No branch then starts at zero: neither a residual one, nor that of DGCNN's alignment.
+    """
     for norm in module.modules():
         if isinstance(norm, torch.nn.BatchNorm1d):
             with torch.no_grad():
@@ -42,6 +45,9 @@ def scramble_norms(module):
                 norm.bias.normal_(0, 0.3)
                 norm.running_mean.normal_(0, 0.1)
                 norm.running_var.uniform_(0.2, 0.6)
+    for linear in module.modules():
+        if isinstance(linear, torch.nn.Linear) and not linear.weight.any():
+            torch.nn.init.normal_(linear.weight, std=0.01)
     return module
 
 

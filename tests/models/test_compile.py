@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from helpers import clouds
+from helpers import clouds, scramble_norms
 
 from sggnets import create_model, list_models, ops
 from sggnets.names import TASKS
@@ -16,7 +16,8 @@ NAMES = [name for name in list_models()[:-1] if name.startswith("sgg")]
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("task", "training"), [(TASKS[0], False), (TASKS[1], True)])
 def test_one_graph_gives_the_eager_result(name, task, training):
-    model = create_model(name, 5, task=task, invariant=not training).double().train(training)
+    model = create_model(name, 5, task=task, invariant=not training)
+    model = scramble_norms(model).double().train(training)
     graphs, points, eager = [], clouds(2, 48), copy.deepcopy(model)
 
     def keep(graph, _):
@@ -31,6 +32,7 @@ def test_one_graph_gives_the_eager_result(name, task, training):
     torch.compiler.reset()
     actual = results(torch.compile(model, backend=keep, fullgraph=True))
     torch.testing.assert_close(actual, results(eager), rtol=1e-6, atol=1e-7)
+    torch.testing.assert_close(model.state_dict(), eager.state_dict(), rtol=1e-6, atol=1e-7)
     assert torch.ops.sggnets.knn.default in {node.target for node in graphs[0].graph.nodes}
 
 
