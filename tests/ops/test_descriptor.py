@@ -8,7 +8,7 @@ from helpers import clouds, degenerate_clouds, moved
 from sggnets import spherical_descriptor
 
 
-def by_the_equations(points, k, as_printed=False):
+def by_the_equations(points, k, as_printed, pairing):
     """Eq. 1-6 one point at a time, sharing no code with the library."""
     points, epsilon, norm = points - points.mean(0), 5e-5 * as_printed, np.linalg.norm
     out = np.empty((len(points), k, 3))
@@ -16,25 +16,38 @@ def by_the_equations(points, k, as_printed=False):
         edges = points[np.argsort(norm(points - p, axis=1))[1 : k + 1]] - p
         u = edges - np.outer(edges @ p / (p @ p + epsilon), p)
         for j, edge in enumerate(edges):
+            others = np.delete(np.arange(k), j)
+            sines = np.cross(edge, edges[others]) @ p / norm(p)
+            cosines = edges[others] @ edge - (edges[others] @ p) * (edge @ p) / (p @ p)
+            turns = np.arctan2(sines, cosines) % math.tau
+            phi = turns.min()
             if as_printed:
-                following = u[(j + 1) % k]
+                following = u[others[turns.argmin()] if pairing == "angle" else (j + 1) % k]
                 phi = math.acos(u[j] @ following / (norm(u[j]) * norm(following) + epsilon))
-            else:
-                others = np.delete(u, j, axis=0)
-                phi = (
-                    np.arctan2(np.cross(u[j], others) @ p / norm(p), others @ u[j]) % math.tau
-                ).min()
             out[i, j] = norm(edge), math.acos(p @ edge / (norm(p) * norm(edge) + epsilon)), phi
     return out
 
 
-@pytest.mark.parametrize("as_printed", [False, True])
+@pytest.mark.parametrize(
+    ("as_printed", "pairing"), [(False, "angle"), (True, "angle"), (True, "distance")]
+)
 @pytest.mark.parametrize("k", [2, 16, 30, 37])
-def test_matches_the_equations(device, k, as_printed):
+def test_matches_the_equations(device, k, as_printed, pairing):
     points = clouds(1, 90) + 3
-    expected = by_the_equations(points[0].numpy(), k, as_printed)
-    actual = spherical_descriptor(points.to(device), k, as_printed=as_printed)[0].cpu()
-    np.testing.assert_allclose(actual, expected, atol=1e-9)
+    expected = by_the_equations(points[0].numpy(), k, as_printed, pairing)
+    actual = spherical_descriptor(
+        points.to(device), k, as_printed=as_printed, printed_pairing=pairing
+    )
+    np.testing.assert_allclose(actual[0].cpu(), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_the_printed_form_is_free_of_pose(repeats):
+    points = clouds(2, 60).repeat(1, repeats, 1)
+    upright, turned = (
+        spherical_descriptor(each, as_printed=True) for each in (points, moved(points))
+    )
+    torch.testing.assert_close(turned.sort(2).values, upright.sort(2).values, rtol=0, atol=1e-8)
 
 
 def test_float32_is_close_to_float64(device):

@@ -11,6 +11,7 @@ from .. import ops
 from ..errors import InputError
 from ..names import check_choice
 from ..ops._common import check_points
+from ..ops.descriptor import PAIRINGS, Pairing
 from ..ops.edge_chain import Pooling
 from ..ops.modules import is_stock
 from .layers import Chain, Dense, Fusable, fusable_layers, join, pool_neighbours
@@ -28,6 +29,7 @@ class SGGOptions:
         aggregation: "max" or "sum", in Eq. 9.
         depth: Linear maps in one SGGConv. 1 gives the paper's operation counts; Eq. 7-8 say 2.
         as_printed: Take Eq. 2-5 to the letter; see `spherical_descriptor`.
+        printed_pairing: How `as_printed` pairs neighbours: by "angle" or by "distance".
     """
 
     k: int = 30
@@ -35,12 +37,14 @@ class SGGOptions:
     aggregation: Pooling = "max"
     depth: int = 1
     as_printed: bool = False
+    printed_pairing: Pairing = "angle"
 
     def __post_init__(self) -> None:
         if self.k < 1 or not self.components:
             raise InputError("the plugin needs k >= 1 and at least one component")
         for component in self.components:
             check_choice("component", component, COMPONENTS)
+        check_choice("pairing", self.printed_pairing, PAIRINGS)
 
 
 class SGGConv(Fusable):
@@ -91,7 +95,11 @@ class _SGGStack(nn.Module):
         check_points(points)
         k = max(1, min(self.options.k, points.shape[1] - 1))
         edges = ops.spherical_descriptor(
-            points, k, origin=origin, as_printed=self.options.as_printed
+            points,
+            k,
+            origin=origin,
+            as_printed=self.options.as_printed,
+            printed_pairing=self.options.printed_pairing,
         )
         if tuple(self.options.components) != COMPONENTS:
             edges = edges[..., [COMPONENTS.index(name) for name in self.options.components]]

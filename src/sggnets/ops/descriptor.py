@@ -1,11 +1,13 @@
 """The spherical geometric descriptor, Eq. 1-6 of the paper."""
 
 import math
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..names import check_choice
 from ._common import at_least_float32, check_points
 from .checks import as_indices, check_floats, check_queries, check_range
 from .dispatch import TRITON_NEIGHBOURS, has_kernel, has_triton, operator, triton_kernels
@@ -14,13 +16,20 @@ from .kernels import descriptor as kernels
 from .kernels.launch import launch
 from .knn import knn
 
+Pairing = Literal["angle", "distance"]
+PAIRINGS = get_args(Pairing)
 PRINTED_EPSILON = 5e-5
 # The error of a coordinate, as a share of the radius. float64 can afford a wide margin.
 _ROUNDING = {torch.float32: 2.0**-21, torch.float64: 2.0**-42}
 
 
 def spherical_descriptor(
-    points: Tensor, k: int = 30, *, origin: Tensor | None = None, as_printed: bool = False
+    points: Tensor,
+    k: int = 30,
+    *,
+    origin: Tensor | None = None,
+    as_printed: bool = False,
+    printed_pairing: Pairing = "angle",
 ) -> Tensor:
     r"""Describe the edges from each point to its `k` nearest other points, nearest first.
 
@@ -34,13 +43,16 @@ def spherical_descriptor(
         k: How many neighbours.
         origin: Where the axes start; each cloud's centroid by default.
         as_printed: Use Eq. 2-5 to the letter: arc cosines with the paper's epsilon, and the
-            unsigned angle to the next neighbour by distance. That phi does not sum to 2 pi.
+            unsigned angle to the next neighbour, so that a turn past pi counts as its remainder.
+        printed_pairing: Which neighbour is the next, as printed: by "angle" about the axis, as in
+            the paper, or by "distance".
 
     Shapes:
         points `[B, N, 3]`, origin `[B, 1, 3]` -> `[B, N, k, 3]`, as (d, theta, phi).
         The result has at least float32 precision, and no gradient.
     """
     check_points(points)
+    check_choice("pairing", printed_pairing, PAIRINGS)
     points = at_least_float32(points.detach())
     if origin is None:
         origin = centroid(points)
@@ -49,7 +61,8 @@ def spherical_descriptor(
     neighbours = knn(points, k, exclude_self=True)
     centres = (points - origin.detach()).to(points.dtype)
     if as_printed:
-        return _printed_descriptor(centres, gather(points, neighbours) - points[:, :, None])
+        offsets = gather(points, neighbours) - points[:, :, None]
+        return _printed_descriptor(centres, offsets, printed_pairing)
     return edge_descriptor(points, neighbours, centres)
 
 
@@ -131,7 +144,7 @@ def edge_descriptor_twin(
     return torch.stack([distance, theta, phi], dim=3)
 
 
-def _printed_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
+def _printed_descriptor(centres: Tensor, offsets: Tensor, pairing: Pairing) -> Tensor:
     def angle(a: Tensor, b: Tensor) -> Tensor:
         cosine = (a * b).sum(3) / (a.norm(dim=3) * b.norm(dim=3) + PRINTED_EPSILON)
         return cosine.clamp(-1, 1).acos()
@@ -139,5 +152,21 @@ def _printed_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
     axis = centres[:, :, None]
     share = (offsets * axis).sum(3) / (axis.square().sum(3) + PRINTED_EPSILON)
     across = offsets - share[..., None] * axis
-    phi = angle(across, across.roll(-1, dims=2))
+    if pairing == "distance":
+        following = across.roll(-1, dims=2)
+    else:
+        following = across.gather(2, _next_by_angle(axis, offsets)[..., None].expand_as(across))
+    phi = angle(across, following)
     return torch.stack([offsets.norm(dim=3), angle(axis, offsets), phi], dim=3)
+
+
+def _next_by_angle(axis: Tensor, offsets: Tensor) -> Tensor:
+    """Which of the `[B, N, K, 3]` offsets follows each, counter-clockwise about the axis."""
+    sideways = torch.linalg.cross(axis.expand_as(offsets), offsets)
+    lengths = sideways.norm(dim=3, keepdim=True)
+    # Azimuths count from the widest offset, so that no pose decides where those without one go.
+    second = sideways.gather(2, lengths.argmax(2, keepdim=True).expand(-1, -1, 1, 3))
+    first = torch.linalg.cross(second, torch.nn.functional.normalize(axis, dim=3))
+    azimuth = (offsets * second).sum(3).atan2((offsets * first).sum(3))
+    order = azimuth.where(lengths[..., 0] > 0, math.tau).argsort(dim=2)
+    return order.scatter(2, order, order.roll(-1, dims=2))
