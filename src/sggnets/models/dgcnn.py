@@ -1,9 +1,13 @@
 """DGCNN, from "Dynamic Graph CNN for Learning on Point Clouds" (Wang et al., 2019)."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
 from .. import ops
+from ..errors import InputError
+from ..names import check_choice
 from ..nn import MSGGConvMdl
 from ..nn.edge_conv import EdgeConv
 from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_rows, with_maximum
@@ -36,10 +40,26 @@ class DGCNN(Backbone):
 
     Args:
         k: Neighbours in the backbone's graphs: 20, or 40 in part segmentation.
+        first_graph: What the first graph is built on: the "points"; or the last three features,
+            their "position" in the room, as in the reference's scenes.
+        widened_graphs: Whether later graphs are built on the plugin's channels too. Without them,
+            a backbone that gains the plugin keeps its graphs.
     """
 
-    def __init__(self, config: ModelConfig, plugin: Plugin | None, *, k: int | None = None) -> None:
+    def __init__(
+        self,
+        config: ModelConfig,
+        plugin: Plugin | None,
+        *,
+        k: int | None = None,
+        first_graph: Literal["points", "position"] = "points",
+        widened_graphs: bool = True,
+    ) -> None:
         super().__init__(config)
+        check_choice("first graph", first_graph, ("points", "position"))
+        if first_graph == "position" and config.num_features < 3:
+            raise InputError("a `first_graph` on position needs features that end with it")
+        self.first_graph, self.widened_graphs = first_graph, widened_graphs
         classify, parts = config.task == "classification", config.task == "part-segmentation"
         self.k = k or (40 if parts else 20)
         stages = [[64], [64], [128], [256]] if classify else [[64, 64], [64, 64], [64]]
@@ -81,9 +101,13 @@ class DGCNN(Backbone):
         if self.alignment:
             points = self.alignment(points, ops.knn(points, k))
         with full_precision(points):  # Offsets between coordinates would vanish in bfloat16.
-            stages = [join(self.convs[0](join(points, features), ops.knn(points, k)), added[0])]
+            x = join(points, features)
+            space = x[..., -3:] if self.first_graph == "position" else points
+            x = self.convs[0](x, ops.knn(space, k))
+        stages = [join(x, added[0])]
         for conv, extra in zip(self.convs[1:], added[1:], strict=True):
-            stages.append(join(conv(stages[-1], ops.knn(stages[-1], k)), extra))
+            x = conv(stages[-1], ops.knn(stages[-1] if self.widened_graphs else x, k))
+            stages.append(join(x, extra))
         local = torch.cat(stages, dim=2)
         if self.config.task == "classification":
             fused, largest = with_maximum(self.fuse, local)
