@@ -18,7 +18,23 @@ class Level(NamedTuple):
 
 
 # fmt: off
-LEVELS = {
+SINGLE_SCALE = {
+    "classification": [
+        Level(512, 32, [(0.2, 32, [64, 64, 128])]),
+        Level(128, 64, [(0.4, 64, [128, 128, 256])]),
+    ],
+    "part-segmentation": [
+        Level(512, 32, [(0.2, 32, [64, 64, 128])]),
+        Level(128, 48, [(0.4, 64, [128, 128, 256])]),
+    ],
+    "scene-segmentation": [
+        Level(1024, 6, [(0.1, 32, [32, 32, 64])]),
+        Level(256, 12, [(0.2, 32, [64, 64, 128])]),
+        Level(64, 24, [(0.4, 32, [128, 128, 256])]),
+        Level(16, 48, [(0.8, 32, [256, 256, 512])]),
+    ],
+}
+MULTI_SCALE = {
     "classification": [
         Level(512, 32, [(0.1, 16, [32, 32, 64]), (0.2, 32, [64, 64, 128]),
                         (0.4, 128, [64, 96, 128])]),
@@ -31,18 +47,12 @@ LEVELS = {
         Level(128, 48, [(0.4, 64, [128, 128, 256]), (0.8, 128, [128, 196, 256])]),
     ],
     "scene-segmentation": [
-        Level(1024, 6, [(0.1, 32, [32, 32, 64])]),
-        Level(256, 12, [(0.2, 32, [64, 64, 128])]),
-        Level(64, 24, [(0.4, 32, [128, 128, 256])]),
-        Level(16, 48, [(0.8, 32, [256, 256, 512])]),
+        Level(1024, 6, [(0.05, 16, [16, 16, 32]), (0.1, 32, [32, 32, 64])]),
+        Level(256, 12, [(0.1, 16, [64, 64, 128]), (0.2, 32, [64, 96, 128])]),
+        Level(64, 24, [(0.2, 16, [128, 196, 256]), (0.4, 32, [128, 196, 256])]),
+        Level(16, 48, [(0.4, 16, [256, 256, 512]), (0.8, 32, [256, 384, 512])]),
     ],
 }
-MULTI_SCALE_SCENES = [
-    Level(1024, 6, [(0.05, 16, [16, 16, 32]), (0.1, 32, [32, 32, 64])]),
-    Level(256, 12, [(0.1, 16, [64, 64, 128]), (0.2, 32, [64, 96, 128])]),
-    Level(64, 24, [(0.2, 16, [128, 196, 256]), (0.4, 32, [128, 196, 256])]),
-    Level(16, 48, [(0.4, 16, [256, 256, 512]), (0.8, 32, [256, 384, 512])]),
-]
 # fmt: on
 
 
@@ -82,16 +92,17 @@ class PointNet2(Backbone):
     """Set abstractions, and for segmentation a decoder; the plugin widens each level.
 
     Args:
-        multi_scale: Pool several radii in scenes too, as objects always do.
+        multi_scale: Pool several radii at each level. By default objects do, and scenes do not.
     """
 
     def __init__(
-        self, config: ModelConfig, plugin: Plugin | None, *, multi_scale: bool = False
+        self, config: ModelConfig, plugin: Plugin | None, *, multi_scale: bool | None = None
     ) -> None:
         super().__init__(config)
-        levels, classes = LEVELS[config.task], config.num_classes
-        if multi_scale and config.task == "scene-segmentation":
-            levels = MULTI_SCALE_SCENES
+        if multi_scale is None:
+            multi_scale = config.task != "scene-segmentation"
+        levels = (MULTI_SCALE if multi_scale else SINGLE_SCALE)[config.task]
+        classes = config.num_classes
         sgg_widths = plugin.widths_or([level.sgg_width for level in levels]) if plugin else []
         # The segmentation networks also read the absolute coordinates as features.
         widths = [config.feature_channels + 3 * (config.task != "classification")]
@@ -116,7 +127,8 @@ class PointNet2(Backbone):
         if config.task == "part-segmentation":
             self.spread = Chain([1024 + widths[2], 256, 256], bias=True)
             skip = config.category_channels + 3 + widths[0]
-            decoder = [[widths[1] + 256, 256, 128], [skip + 128, 128, 128]]
+            finest = [128, 128] if multi_scale else [128, 128, 128]
+            decoder = [[widths[1] + 256, 256, 128], [skip + 128, *finest]]
         else:
             decoder = [
                 [widths[3] + widths[4], 256, 256],
