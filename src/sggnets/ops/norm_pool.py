@@ -64,9 +64,13 @@ def norm_pool(
     else:
         mean, variance = vectors.mean, vectors.variance
     inverse_std = (variance + norm.eps).rsqrt()
-    out, pooled = _NormPool.apply(
-        rows, *vectors[:2], mean, inverse_std, from_batch, float(slope), keep, pool
-    )
+    if torch.is_grad_enabled():
+        out, pooled = _NormPool.apply(
+            rows, *vectors[:2], mean, inverse_std, from_batch, float(slope), keep, pool
+        )
+    else:
+        affine = _affine(rows, *vectors[:2], mean, inverse_std)
+        out, pooled, *_ = _run_forward(rows, affine, float(slope), keep, pool, for_gradient=False)
     return (
         out.view(edges.shape) if keep else out,
         pooled.view(*edges.shape[:-2], channels) if pool else pooled,
@@ -111,6 +115,27 @@ def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
     return pivot + shift, (squares - shift * shift).clamp_min(0)
 
 
+def _affine(
+    rows: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor
+) -> Tensor:
+    affine = torch.stack([mean, weight * inverse_std, bias])
+    return affine.to(torch.promote_types(rows.dtype, torch.float32))
+
+
+def _run_forward(
+    rows: Tensor, affine: Tensor, slope: float, keep: bool, pool: bool, for_gradient: bool
+) -> tuple[Tensor, ...]:
+    """The two results; and for the gradient, the winning edges and their inputs."""
+    count, k, channels = rows.shape
+    out = rows.new_empty(count if keep else 0, k, channels)
+    pooled = rows.new_empty(count if pool else 0, 1, channels)
+    won = count if pool and for_gradient else 0
+    winners = torch.empty(won, channels, dtype=torch.int32)
+    outputs = out, pooled, winners, rows.new_empty(won, 1, channels)
+    launch(kernels.forward, rows, affine, slope, *outputs, items=count, work=2 * k * channels)
+    return outputs
+
+
 class _NormPool(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -125,15 +150,8 @@ class _NormPool(torch.autograd.Function):
         keep: bool,
         pool: bool,
     ) -> tuple[Tensor, Tensor]:
-        count, k, channels = rows.shape
-        affine = torch.stack([mean, weight * inverse_std, bias])
-        affine = affine.to(torch.promote_types(rows.dtype, torch.float32))
-        out = rows.new_empty(count * keep, k, channels)
-        pooled = rows.new_empty(count * pool, 1, channels)
-        winners = torch.empty(len(pooled) * any(ctx.needs_input_grad), channels, dtype=torch.int32)
-        picked = rows.new_empty(len(winners), 1, channels)
-        outputs = out, pooled, winners, picked
-        launch(kernels.forward, rows, affine, slope, *outputs, items=count, work=2 * k * channels)
+        affine, wanted = _affine(rows, weight, bias, mean, inverse_std), any(ctx.needs_input_grad)
+        out, pooled, winners, picked = _run_forward(rows, affine, slope, keep, pool, wanted)
         ctx.save_for_backward(rows, affine, inverse_std, winners, picked)
         ctx.from_batch, ctx.slope = from_batch, slope
         ctx.set_materialize_grads(False)
