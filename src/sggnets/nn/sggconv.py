@@ -111,7 +111,7 @@ class _SGGStack(nn.Module):
             return join(*outputs)
         layers = []
         for conv in cast(Sequence[SGGConv], self.convs):
-            *hidden, last = conv.stock_layers() or []
+            *hidden, last = cast(Sequence[Dense], conv.chain)
             layers += [*(layer.on_edges() for layer in hidden), last.on_edges(conv.aggregation)]
         return ops.edge_chain(edges, layers, last.slope)
 
