@@ -1,6 +1,8 @@
 """A run's score under SO3 when the test clouds are sampled otherwise, or are damaged.
 
-Usage: python -m benchmarks.robustness RUN DATA
+Usage: python -m benchmarks.robustness RUN DATA [ROW ...]
+
+With the beginnings of some rows' names, only those are run.
 """
 
 import sys
@@ -8,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 
 import sggnets
 from sggnets.data.dataset import Request, Split
@@ -41,6 +44,44 @@ def view(batch):
     return take(seen, torch.arange(int(kept))[None])
 
 
+def with_rows(batch, rows):
+    """Further points, which have no part label. They are given about the centroid, in radii."""
+    centre = batch.points.mean(1, keepdim=True)
+    rows = centre + rows * (batch.points - centre).norm(dim=2).max()
+    labels = (
+        batch.labels
+        if batch.labels.ndim == 1
+        else F.pad(batch.labels, (0, rows.shape[1]), value=-1)
+    )
+    return batch._replace(points=torch.cat([batch.points, rows], 1), labels=labels)
+
+
+def direction():
+    return F.normalize(torch.randn(3), dim=0)
+
+
+def speck(batch):
+    """20 points, from 1.5 to 5 radii away."""
+    return with_rows(batch, (1.5 + 3.5 * torch.rand(1)) * direction() + 0.02 * torch.randn(20, 3))
+
+
+def zero_rows(batch):
+    """The sensor, which writes them, is 3 radii away."""
+    return with_rows(batch, 3 * direction().expand(500, 3))
+
+
+def no_data(batch):
+    batch = with_rows(batch, torch.rand(50, 3) - 0.5)
+    batch.points[:, -50:, 2] = -9999
+    return batch
+
+
+def strays_in_a_box(batch):
+    centred = batch.points[0] - batch.points[0].mean(0)
+    sides = (centred.amax(0) - centred.amin(0)) / centred.norm(dim=1).max()
+    return with_rows(batch, 3 * sides * (torch.rand(len(centred) // 50, 3) - 0.5))
+
+
 CHANGES = {
     "As they are": lambda batch: batch,
     "A random half": partial(random_share, share=1 / 2),
@@ -52,6 +93,11 @@ CHANGES = {
     "1% outliers": partial(add_outliers, share=0.01),
     "10% outliers": partial(add_outliers, share=0.1),
     "A one-sided view": view,
+    "One point 10 radii away": lambda batch: with_rows(batch, 10 * direction()[None]),
+    "A speck of 20 points": speck,
+    "500 zero rows": zero_rows,
+    "50 heights of -9999": no_data,
+    "2% of strays in a box three times the size": strays_in_a_box,
 }
 
 
@@ -60,15 +106,19 @@ def changed(sample, change):
     return sample._replace(points=points[0].numpy(), labels=labels[0].numpy())
 
 
-def main(run, data):
+def main(run, data, *rows):
     dataset = read_dataset(data, Request(("test",)))
     metric = "accuracy" if dataset.task == "classification" else "class_miou"
     heading("Test clouds", metric)
     for name, change in CHANGES.items():
+        if rows and not name.startswith(rows):
+            continue
         torch.manual_seed(0)
         split = Split([changed(sample, change) for sample in dataset.splits["test"].samples])
         scores = sggnets.evaluate(run, replace(dataset, splits={"test": split}), rotations=["so3"])
         row(name, f"{100 * scores['so3'][metric]:.1f}")
+    if rows:
+        return
     predictor, samples = sggnets.load(run), dataset.splits["test"].samples
     turns = random_rotations(len(samples)).numpy()
     turned = predictor.predict_many(

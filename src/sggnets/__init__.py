@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .models import create_model, list_models, register_model
     from .nn import attach, make_invariant
     from .ops import spherical_descriptor
+    from .runs.importing import import_checkpoint
     from .tasks import Classification, Segmentation
     from .training.evaluation import evaluate
     from .training.inspection import inspect
@@ -29,6 +30,7 @@ __all__ = [
     "create_model",
     "evaluate",
     "export",
+    "import_checkpoint",
     "inspect",
     "list_models",
     "load",
@@ -52,6 +54,7 @@ _HOMES = {
     "create_model": ".models",
     "evaluate": ".training.evaluation",
     "export": ".inference.export",
+    "import_checkpoint": ".runs.importing",
     "inspect": ".training.inspection",
     "list_models": ".models",
     "load": ".inference.predictor",

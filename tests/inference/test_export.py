@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import clouds
+from helpers import clouds, scramble_norms
 
 import sggnets
 from sggnets.io.cloud import Cloud
@@ -17,7 +17,7 @@ def untrained_run(folder, model, features=(), parts=None, **options):
     """With the statistics of real inputs, so that the output depends on the cloud."""
     options = {"task": "classification"} | options
     config = RunConfig(model, options, list("abcd"), Pipeline(64, features), parts or {})
-    network = config.create_model()
+    network = scramble_norms(config.create_model())
     for norm in network.modules():
         if isinstance(norm, torch.nn.BatchNorm1d):
             norm.momentum = 1.0

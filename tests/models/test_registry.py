@@ -4,7 +4,7 @@ import pytest
 import safetensors.torch
 import torch
 import torch.nn.functional as F
-from helpers import clouds, moved
+from helpers import clouds, moved, scramble_norms
 
 from sggnets import InputError, create_model, list_models
 from sggnets.names import TASKS
@@ -16,11 +16,10 @@ every_task = pytest.mark.parametrize("task", TASKS)
 
 def warmed(name, task="classification", **options):
     """In evaluation mode, with the statistics of real inputs and no layer left at zero."""
-    model = create_model(name, 4, task=task, **options).double()
+    model = scramble_norms(create_model(name, 4, task=task, **options)).double()
     for norm in model.modules():
         if isinstance(norm, torch.nn.BatchNorm1d):
             norm.momentum = 1.0
-            torch.nn.init.uniform_(norm.weight, 0.5, 1)
     with torch.no_grad():
         model(clouds(4, 36, seed=1), torch.randn(4, 36, model.config.feature_channels))
     return model.eval().requires_grad_(False)

@@ -53,7 +53,10 @@ def test_with_other_columns_units_and_up_axes(tmp_path, task):
     assert scores["none"]["accuracy"] == pytest.approx(metrics.accuracy_score(truth, answers))
     assert scores["strays"] == sum(result.strays for result in results) >= 4
 
-    for call in (lambda: sggnets.evaluate(run, tmp_path / "other"), lambda: predictor.predict(other[0])):
+    for call in (
+        lambda: sggnets.evaluate(run, tmp_path / "other"),
+        lambda: predictor.predict(other[0]),
+    ):
         with pytest.raises(InputError, match="give its units with `units`"):
             call()
 

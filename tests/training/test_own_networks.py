@@ -70,12 +70,16 @@ def test_a_plugged_invariant_network_trains_resumes_evaluates_reloads_and_export
     sggnets.train(data, tmp_path / "whole", **options)
     assert built[0].stage[1].momentum == 0.3
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_step", lambda self: step(self) if self.position.step < 5 else 1 / 0)
+        patch.setattr(
+            Trainer, "_step", lambda self: step(self) if self.position.step < 5 else 1 / 0
+        )
         with pytest.raises(ZeroDivisionError):
             sggnets.train(data, run, **options)
     sggnets.train(data, run, resume=True, quiet=True)
     predictor, whole = sggnets.load(run, "cpu"), sggnets.load(tmp_path / "whole", "cpu")
-    torch.testing.assert_close(predictor.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(
+        predictor.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0
+    )
     assert torch.equal(built[-1].offset, built[0].offset)
     assert predictor.assumed_up is None
 
@@ -138,13 +142,26 @@ def test_the_example_runs_from_the_command_in_two_processes(tmp_path):
     def sgg(*arguments, launch=()):
         # -P keeps the current folder off the path, as the installed command has it.
         command = [sys.executable, *launch, *["-P"] * (not launch), "-m", "sggnets", *arguments]
-        return subprocess.run(command, cwd=EXAMPLES, env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=EXAMPLES, env=environment, capture_output=True, text=True
+        )
 
-    options = ["--model", "own_network:build", "--points", "64", "--epochs", "20", "--batch-size", "8"]
+    options = [
+        "--model",
+        "own_network:build",
+        "--points",
+        "64",
+        "--epochs",
+        "20",
+        "--batch-size",
+        "8",
+    ]
     assert sgg("train", data, "--out", run, *options, launch=launcher.split()).returncode == 0
     assert "--network own_network:build" in sgg("predict", data / "rod", "--model", run).stderr
     test = write_classes(tmp_path / "test", seed=1)
-    scores = json.loads(sgg("evaluate", run, test, "--network", "own_network:build", "--json").stdout)
+    scores = json.loads(
+        sgg("evaluate", run, test, "--network", "own_network:build", "--json").stdout
+    )
     assert scores["so3"]["accuracy"] > 0.9
 
 

@@ -5,7 +5,7 @@ from cyclopts import App, Parameter
 from .. import __version__
 from .prediction import embed, export, predict, show
 from .reproduce import reproduce
-from .training import demo, evaluate, inspect, train
+from .training import demo, evaluate, import_checkpoint, inspect, train
 
 app = App(
     name="sgg",
@@ -17,3 +17,4 @@ for place, command in enumerate(
     (demo, inspect, train, evaluate, predict, embed, show, export, reproduce)
 ):
     app.command(command, sort_key=place)  # type: ignore[call-overload]
+app.command(import_checkpoint, name="import", sort_key=place + 1)

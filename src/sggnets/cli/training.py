@@ -145,3 +145,35 @@ def evaluate(
     if result["split"] == "held-out":
         note("Left out: the run's training clouds, but not those that picked its epoch.")
     (report.print_json if json else report.print_scores)(result)
+
+
+def import_checkpoint(
+    checkpoint: Path,
+    /,
+    *,
+    out: Path,
+    plugin: bool = False,
+    class_names: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    k: int | None = None,
+    points: int | None = None,
+) -> None:
+    """Make a run folder from a public PointNet++ or DGCNN checkpoint.
+
+    Args:
+        checkpoint: Weights saved by yanx27/Pointnet_Pointnet2_pytorch or antao97/dgcnn.pytorch.
+        out: The run folder, which must be new or empty.
+        plugin: Widen the network with the plugin. Its answers stay until it is fine-tuned.
+        class_names: In the order of the outputs, if they are not the benchmark's.
+        k: The neighbours that a DGCNN was trained with, if not the public code's default.
+        points: How many it was trained on, likewise.
+    """
+    from ..runs import importing
+
+    run = importing.import_checkpoint(
+        checkpoint, out, plugin=plugin, class_names=class_names, k=k, points=points
+    )
+    print(
+        printable(
+            f"Saved {run.model} for {run.task.name}, of {len(run.class_names)} classes, in {out}"
+        )
+    )

@@ -48,7 +48,7 @@ def open_examples(
         return _of_dataset(load_benchmark(folder, replace(request, splits=("test",))))
     assert request.task is not None
     per_point, layout = TASK_KINDS[request.task].per_point, read_layout(folder)
-    layout = layout if per_point else layout.in_groups()
+    layout = layout.for_task(per_point)
     split = _first_held_out({entry.split for entry in layout.entries})
     entries = [entry for entry in layout.entries if entry.split == split]
     field = request.label_field or pipeline.label_field

@@ -34,7 +34,7 @@ def load(folder: Path, request: Request) -> Dataset:
     files = survey(training or layout.entries, request)
     task = request.task or choose_task(layout, files, request)
     per_point = TASK_KINDS[task].per_point
-    layout = layout if per_point else layout.in_groups()
+    layout = layout.for_task(per_point)
     pipeline, findings = choose_pipeline(files, task, request), Findings(layout.skipped)
 
     samples = read_entries(layout.entries, pipeline, request, per_point, findings, "Reading")

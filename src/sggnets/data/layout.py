@@ -42,7 +42,29 @@ class Layout(NamedTuple):
     def groups(self) -> list[str]:
         return sorted({entry.group for entry in self.entries if entry.group})
 
-    def in_groups(self) -> "Layout":
+    @property
+    def has_label_files(self) -> bool:
+        """More than could lie beside their clouds by chance."""
+        return sum(entry.labels is not None for entry in self.entries) > len(self.entries) / 5
+
+    def for_task(self, per_point: bool) -> "Layout":
+        return self._with_labels() if per_point else self._in_groups()
+
+    def _with_labels(self) -> "Layout":
+        """Without the folders that have no label files at all, as KITTI's test sequences."""
+        if not self.has_label_files:
+            return self
+        labelled = {entry.path.parent for entry in self.entries if entry.labels}
+        formats = {entry.path.suffix for entry in self.entries if entry.labels}
+        entries, skipped = [], list(self.skipped)
+        for entry in self.entries:
+            if entry.path.parent in labelled or entry.path.suffix not in formats:
+                entries.append(entry)
+            else:
+                skipped.append((str(entry.path), "in a folder without label files"))
+        return Layout(self.folder, entries, skipped)
+
+    def _in_groups(self) -> "Layout":
         """Without the files that no sub-folder gives a class."""
         if not self.groups:
             raise InputError(f"{self.folder}: expected a sub-folder for each class")

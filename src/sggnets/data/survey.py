@@ -117,13 +117,12 @@ def choose_task(layout: Layout, files: Sequence[Facts], request: Request) -> Tas
     field = request.label_field or choose_label_field(files)
     labelled = [file for file in files if len(file.labels.get(field or "", ())) > 1]
     large = bool(files) and np.median([file.points for file in files]) > SCENE_POINTS
-    if len(layout.groups) > 1:
+    if len(layout.groups) > 1 and not layout.has_label_files:
         if 2 * len(labelled) <= len(files):
             return "classification"
         # Such as 00 and 01, or site_a and site_b.
         stems = {re.sub(r"(\d+|[-_ ][a-z])$", "", group.lower()) for group in layout.groups}
-        has_label_files = any(entry.labels for entry in layout.entries)
-        if not (request.label_field or has_label_files or large or len(stems) == 1):
+        if not (request.label_field or large or len(stems) == 1):
             raise InputError(
                 f"{layout.folder}: it has sub-folders ({', '.join(layout.groups[:3])}), and its "
                 f"files have labels in the field {field}. Say which to learn: "

@@ -53,6 +53,18 @@ def _quietly() -> Iterator[None]:
             logger.setLevel(level)
 
 
+@contextmanager
+def _blaming(model: PointNetwork, run: str | PathLike[str]) -> Iterator[None]:
+    """A user's network may do what no graph can. If ours fails, the traceback is of use."""
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        if model.built_in:
+            raise
+        cause = str(error.__cause__ or error).strip().splitlines()[0][:200]
+        raise InputError(f"{run}: PyTorch cannot export its network: {cause}") from error
+
+
 def export(
     run: str | PathLike[str],
     path: str | PathLike[str],
@@ -80,7 +92,7 @@ def export(
     example = _example(graph, 2, config.pipeline.points + 7)
     batch, size = torch.export.Dim("batch"), torch.export.Dim("points")
     shapes = {name: {0: batch} if name == "category" else {0: batch, 1: size} for name in example}
-    with _quietly(), torch.no_grad():
+    with _quietly(), _blaming(model, run), torch.no_grad():
         program = torch.onnx.export(
             graph,
             kwargs=example,

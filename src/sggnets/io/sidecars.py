@@ -67,7 +67,8 @@ def _read_semantic_kitti(path: Path) -> Array:
     if left_over:
         raise ValueError("it is cut short: SemanticKITTI's labels have 4 bytes each")
     check_count(count)
-    return (np.fromfile(path, "<u4") & 0xFFFF).astype(np.uint16)  # The rest is the instance.
+    classes = np.fromfile(path, "<u4") & 0xFFFF  # The rest is the instance.
+    return np.where(classes == 0, np.nan, classes).astype(np.float32)  # Its 0 is "unlabeled".
 
 
 def _read_lines(path: Path, expected: int) -> Array:

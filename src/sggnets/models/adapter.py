@@ -67,6 +67,23 @@ class UserNetwork(Backbone):
         with torch.no_grad(), evaluating(self):
             self(inputs[..., :3], inputs[..., 3:])
 
+    def copy_from(self, other: "UserNetwork") -> list[str]:
+        """Take the tensors that have the same name and shape, but for the last layer's; also where
+        only one of the two is wrapped. Returns the names of the innermost module's others.
+        """
+        (*_, inner), (*_, other_inner) = self._wrappers(), other._wrappers()
+        last = {id(weight) for weight in self.output.parameters()} if self.output else set()
+        for target, source in ((self, other), (inner, other_inner)):
+            theirs, unfilled = source.state_dict(), []
+            for name, tensor in target.state_dict(keep_vars=True).items():
+                if id(tensor) in last:
+                    continue
+                if name in theirs and theirs[name].shape == tensor.shape:
+                    tensor.detach().copy_(theirs[name])
+                else:
+                    unfilled.append(name)
+        return unfilled
+
     def embed(self, points: Tensor, features: Tensor | None = None) -> Tensor:
         raise InputError("a network of your own gives only its logits, so it has no embedding")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,8 @@ from ..nn import SGGOptions
 from ..nn.invariant import CanonicalPose
 from ..nn.penalties import collect_penalties
 from ..ops._common import at_least_float32, check_points
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,6 @@ class Plugin(NamedTuple):
     options: SGGOptions
     widths: Sequence[int] | None = None
 
-    def widths_or(self, default: Sequence[int]) -> Sequence[int]:
-        if self.widths is not None and len(self.widths) != len(default):
-            raise InputError(f"expected sgg_widths like {list(default)}, got {list(self.widths)}")
-        return self.widths or default
-
 
 class PointNetwork(nn.Module):
     """A network of the registry.
@@ -93,6 +90,12 @@ class PointNetwork(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
+        self.resolved: dict[str, Any] = {}
+
+    def resolve(self, option: str, given: Value | None, default: Value) -> Value:
+        """An option whose default depends on the task. A run stores what it came to."""
+        self.resolved[option] = default if given is None else given
+        return self.resolved[option]
 
     @property
     def invariant(self) -> bool:
@@ -188,6 +191,11 @@ class Backbone(PointNetwork):
         self.pose = CanonicalPose(
             up=config.up, keep_scale=config.sees_scale, normals=config.normals
         )
+
+    def plugin_widths(self, plugin: Plugin, default: Sequence[int]) -> Sequence[int]:
+        if plugin.widths is not None and len(plugin.widths) != len(default):
+            raise InputError(f"expected sgg_widths like {list(default)}, got {list(plugin.widths)}")
+        return self.resolve("sgg_widths", plugin.widths, default)
 
     def encode(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
         if not self.config.invariant:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .. import ops
 from ..nn import MSGGConvMdl
-from ..nn.layers import Chain, Dense, join, map_with_shared, pool_edges
+from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_edges
 from ..nn.penalties import add_penalty
 from ..ops._common import at_least_float32, full_precision
 from ..ops.frames import quaternion_rotations
@@ -65,7 +65,7 @@ class Disentangler(nn.Module):
         *vectors, others = patches.tensor_split([3, 6][: self.vectors], dim=3)
         with full_precision(patches):
             patches = join(*(each @ rotations for each in vectors), others)
-        code = pool_edges(self.encoder.layers, patches)
+        code = pool_edges([self.encoder], patches)
         directions = at_least_float32(torch.stack([head(code) for head in self.heads], dim=2))
         with full_precision(patches):
             return code, F.normalize(directions, dim=3) @ rotations.mT
@@ -107,7 +107,7 @@ class IntraScale(nn.Module):
         neighbours = ops.knn(centres, min(self.k, centres.shape[1]))
         offsets = ops.gather(centres, neighbours) - centres[:, :, None]
         pose = _pose_code(_gather_frames(frames, neighbours), frames[:, :, None], offsets)
-        layers = [self.pose, *self.chain.layers]
+        layers = [self.pose, self.chain]
         return pool_edges(layers, pose, content, neighbours, joining=1, own=content)
 
 
@@ -116,12 +116,14 @@ class PaRot(Backbone):
 
     def __init__(self, config: ModelConfig, plugin: Plugin | None) -> None:
         super().__init__(config)
-        classify = config.task == "classification"
+        classify = not config.kind.per_point
         self.global_patch = 32 if classify else 64
-        self.local = Disentangler(3 + config.feature_channels, 1 + config.normals, 0.2, scatter=1)
+        self.local = Disentangler(
+            3 + config.feature_channels, 2 if config.normals else 1, 0.2, scatter=1
+        )
         self.whole = Disentangler(3, 1, 0.1, scatter=5)
         self.intra = IntraScale(32 if classify else 16)
-        self.sgg = plugin and MSGGConvMdl(plugin.widths_or([32])[0], plugin.options)
+        self.sgg = plugin and MSGGConvMdl(self.plugin_widths(plugin, [32])[0], plugin.options)
         added = self.sgg.widths if self.sgg else (0, 0, 0, 0)
         self.scale_pose = Dense(16, 32, slope=SLOPE)
         self.inter = nn.ModuleList(
@@ -162,14 +164,14 @@ class PaRot(Backbone):
         for layer, extra in zip(self.inter, added, strict=False):
             x = layer(join(x, extra))
         shared = join(*(each.amax(1) for each in (x, added[3]) if each is not None))
-        if self.config.task == "classification":
+        if not self.config.kind.per_point:
             return shared
 
         skip = join(related, context, self.centre_pose(pose), added[0])
-        x = self.spread.finish(map_with_shared(self.spread.layers[0].linear, shared, skip))
+        x = apply_with_shared(self.spread, shared, skip)
         x = join(x, category[:, None].expand(-1, x.shape[1], -1))
         nearest = ops.knn(centres, DECODER_NEIGHBOURS, points)
         offsets = points[:, :, None] - ops.gather(centres, nearest)
         frames = _gather_frames(local, nearest), _gather_frames(whole, nearest)
         pose = self.point_pose(_pose_code(*frames, offsets, relative=False))
-        return pool_edges(self.propagate.layers, pose, x, nearest, pooling="sum")
+        return pool_edges([self.propagate], pose, x, nearest, pooling="sum")

@@ -37,7 +37,7 @@ _OWN: dict[str, Callable[..., PointNetwork]] = {
 BUILT_IN = _BACKBONES | _PLUGGED | _OWN
 _registered: dict[str, Factory] = {}
 
-_COMMON_OPTIONS = [field.name for field in fields(ModelConfig)]
+COMMON_OPTIONS = [field.name for field in fields(ModelConfig)]
 
 
 def list_models() -> list[str]:
@@ -101,7 +101,7 @@ def create_model(name: str, num_classes: int = 40, **options: Any) -> PointNetwo
     if name in _registered:
         return from_factory(_registered[name], num_classes, options)
     options = resolve_options(name, options)
-    config = ModelConfig(num_classes, **{key: options.pop(key) for key in _COMMON_OPTIONS[1:]})
+    config = ModelConfig(num_classes, **{key: options.pop(key) for key in COMMON_OPTIONS[1:]})
     if name in _OWN:
         return _OWN[name](config, **options)
     plugin = None
@@ -129,14 +129,14 @@ def resolve_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
 
 def from_factory(factory: Factory, num_classes: int, options: dict[str, Any]) -> PointNetwork:
     """`create_model` for a user's factory."""
-    common = {key: value for key, value in options.items() if key in _COMMON_OPTIONS}
+    common = {key: value for key, value in options.items() if key in COMMON_OPTIONS}
     config = ModelConfig(num_classes, **common)
     offered = asdict(config) | options
     del offered["num_classes"], offered["invariant"]  # The adapter sees to invariance.
     parameters = inspect.signature(factory).parameters
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         for option in options:
-            check_choice("model option", option, [*_COMMON_OPTIONS, *parameters])
+            check_choice("model option", option, [*COMMON_OPTIONS, *parameters])
         offered = {key: value for key, value in offered.items() if key in parameters}
     if not isinstance(network := factory(num_classes, **offered), nn.Module):
         raise InputError(

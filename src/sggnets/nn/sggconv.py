@@ -11,8 +11,10 @@ from .. import ops
 from ..errors import InputError
 from ..names import check_choice
 from ..ops._common import check_points
+from ..ops.descriptor import PAIRINGS, Pairing
 from ..ops.edge_chain import Pooling
-from .layers import Chain
+from ..ops.modules import is_stock
+from .layers import Chain, Dense, Fusable, fusable_layers, join, pool_neighbours
 
 COMPONENTS = ("d", "theta", "phi")
 
@@ -27,6 +29,7 @@ class SGGOptions:
         aggregation: "max" or "sum", in Eq. 9.
         depth: Linear maps in one SGGConv. 1 gives the paper's operation counts; Eq. 7-8 say 2.
         as_printed: Take Eq. 2-5 to the letter; see `spherical_descriptor`.
+        printed_pairing: How `as_printed` pairs neighbours: by "angle" or by "distance".
     """
 
     k: int = 30
@@ -34,15 +37,17 @@ class SGGOptions:
     aggregation: Pooling = "max"
     depth: int = 1
     as_printed: bool = False
+    printed_pairing: Pairing = "angle"
 
     def __post_init__(self) -> None:
         if self.k < 1 or not self.components:
             raise InputError("the plugin needs k >= 1 and at least one component")
         for component in self.components:
             check_choice("component", component, COMPONENTS)
+        check_choice("pairing", self.printed_pairing, PAIRINGS)
 
 
-class SGGConv(nn.Module):
+class SGGConv(Fusable):
     r"""Spherical geometry graph convolution: update each edge, then aggregate them to the point.
 
     .. math:: e'_j = \mathrm{ReLU}(\mathrm{BN}(W e_j)), \quad v_i = \max_j e'_j
@@ -68,12 +73,10 @@ class SGGConv(nn.Module):
 
     def forward(self, edges: Tensor) -> tuple[Tensor, Tensor]:
         edges = self.chain(edges)
-        return edges, edges.max(-2).values if self.aggregation == "max" else edges.sum(-2)
+        return edges, pool_neighbours(edges, self.aggregation)
 
-    def on_edges(self) -> list[ops.EdgeLayer]:
-        """As layers of `ops.edge_chain`, which runs several SGGConvs without their edge tensors."""
-        *hidden, last = self.chain.layers
-        return [*(layer.on_edges() for layer in hidden), last.on_edges(self.aggregation)]
+    def stock_layers(self) -> list[Dense] | None:
+        return fusable_layers([self.chain]) if is_stock(self, SGGConv) else None
 
 
 class _SGGStack(nn.Module):
@@ -92,12 +95,25 @@ class _SGGStack(nn.Module):
         check_points(points)
         k = max(1, min(self.options.k, points.shape[1] - 1))
         edges = ops.spherical_descriptor(
-            points, k, origin=origin, as_printed=self.options.as_printed
+            points,
+            k,
+            origin=origin,
+            as_printed=self.options.as_printed,
+            printed_pairing=self.options.printed_pairing,
         )
         if tuple(self.options.components) != COMPONENTS:
             edges = edges[..., [COMPONENTS.index(name) for name in self.options.components]]
-        convs = cast(Sequence[SGGConv], self.convs)
-        return ops.edge_chain(edges, [layer for conv in convs for layer in conv.on_edges()])
+        if fusable_layers(self.convs) is None:
+            outputs = []
+            for conv in self.convs:
+                edges, pooled = conv(edges)
+                outputs.append(pooled)
+            return join(*outputs)
+        layers = []
+        for conv in cast(Sequence[SGGConv], self.convs):
+            *hidden, last = cast(Sequence[Dense], conv.chain)
+            layers += [*(layer.on_edges() for layer in hidden), last.on_edges(conv.aggregation)]
+        return ops.edge_chain(edges, layers, last.slope)
 
 
 class SSGGConvMdl(_SGGStack):

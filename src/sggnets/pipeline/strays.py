@@ -12,6 +12,7 @@ import torch
 
 from .. import ops
 from ..names import Array
+from ..ops.components import connected_components
 
 # What rasters and loggers write for a missing coordinate.
 _NO_DATA = (-999.0, -9999.0, 9999.0, -32767.0, -32768.0, -99999.0, 99999.0, -999999.0, 999999.0)
@@ -67,8 +68,7 @@ def find_strays(points: Array, *, scene: bool) -> Strays:
     nearest = np.full(len(rows), -1)
     if len(points) - len(rows) <= _FEWEST_JUDGED:
         return Strays(rows, nearest, 0.0)
-    unit = points[near] if len(rows) else points.copy()
-    unit -= [column.mean() for column in unit.T]
+    unit = centred(points[near] if len(rows) else points)
     size = max(unit.max(), -unit.min())
     unit /= size
     unit = unit.astype(np.float32)
@@ -84,18 +84,27 @@ def find_strays(points: Array, *, scene: bool) -> Strays:
 
 def median_spacing(points: Array) -> float:
     """Of over 8 points, `[N, 3]`."""
-    centred, rows = (points - points.mean(axis=0)).astype(np.float32), np.arange(len(points))
-    searches = _neighbours(centred, _RANK, rows)
-    spacings = [_lengths(centred[found[:, -1]] - centred[some]) for some, found in searches]
+    points = centred(points).astype(np.float32)
+    searches = _neighbours(points, _RANK, np.arange(len(points)))
+    spacings = [_lengths(points[found[:, -1]] - points[rows]) for rows, found in searches]
     return float(np.median(np.concatenate(spacings)))
+
+
+def centred(points: Array) -> Array:
+    """A product is several times as quick as NumPy's mean along the rows."""
+    return points - np.full(len(points), 1 / len(points)) @ points
 
 
 def _lengths(vectors: Array) -> Array:
     return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
 
 
-def _search(points: Array, k: int, queries: Array) -> Array:
-    return ops.knn(torch.from_numpy(points)[None], k, torch.from_numpy(queries)[None])[0].numpy()
+def _search(points: Array, k: int, queries: Array | None = None) -> Array:
+    """Without queries, each point's nearest others."""
+    cloud = torch.from_numpy(points)[None]
+    if queries is None:
+        return ops.knn(cloud, k, exclude_self=True)[0].numpy()
+    return ops.knn(cloud, k, torch.from_numpy(queries)[None])[0].numpy()
 
 
 def _neighbours(points: Array, k: int, rows: Array) -> Iterator[tuple[Array, Array]]:
@@ -111,7 +120,7 @@ def _without_far_groups(points: Array, most: float) -> Array:
     """bool `[N]`: drops up to the share `most`, if it lies several times as far out as the rest."""
     kept, rest = np.ones(len(points), bool), points
     while allowed := max(int(most * len(rest)), min(len(rest) // 8, 4)):
-        radii = _lengths(rest - [column.mean() for column in rest.T])
+        radii = _lengths(centred(rest))
         outer = np.sort(np.partition(radii, -allowed - 1)[-allowed - 1 :])
         gaps = np.flatnonzero(outer[1:] > 0.9 * _GAP * outer[:-1])
         if not len(gaps):
@@ -121,32 +130,53 @@ def _without_far_groups(points: Array, most: float) -> Array:
     return kept
 
 
-def _scattered(points: Array, spacings: Array, limit: float) -> Array:
-    """bool `[N]`: sparse points, but for those on a line or plane with others as sparse."""
+def _spreads(points: Array, rows: Array, neighbours: Array) -> Array:
+    """`[3, M]`: the variances of each point's patch along its own axes, the least first."""
+    patches = np.concatenate([points[rows, None], points[neighbours]], axis=1, dtype=np.float64)
+    patches -= patches.mean(axis=1, keepdims=True)
+    return np.linalg.eigvalsh(patches.transpose(0, 2, 1) @ patches).T
+
+
+def _scattered(points: Array, spacings: Array, limit: float, *, keep_tips: bool) -> Array:
+    """bool `[N]`: sparse points, but for those on a line or plane with others as sparse.
+
+    Args:
+        keep_tips: Also keep those in line with their three nearest, as on a leg of a few points.
+            Chance lines up some strays too, so those must then be found as specks.
+    """
     stray = spacings > limit
-    for rows, neighbours in _neighbours(points, 2 * _RANK - 4, np.flatnonzero(stray)):
-        patches = np.concatenate([points[rows, None], points[neighbours]], axis=1, dtype=np.float64)
-        patches -= patches.mean(axis=1, keepdims=True)
-        across, middle, along = np.linalg.eigvalsh(patches.transpose(0, 2, 1) @ patches).T
+    for rows, neighbours in _neighbours(points, 12, np.flatnonzero(stray)):
+        across, middle, along = _spreads(points, rows, neighbours)
         thin = (across < 0.0051 * middle) | (middle < 0.011 * along)
-        among_peers = spacings[rows] < 2.3 * np.median(spacings[neighbours], axis=1)
-        stray[rows[thin & among_peers]] = False
+        kept = thin & (spacings[rows] < 2.3 * np.median(spacings[neighbours], axis=1))
+        if keep_tips:
+            _, middle, along = _spreads(points, rows, neighbours[:, :3])
+            first, third = _lengths(points[neighbours[:, [0, 2]]] - points[rows, None]).T
+            kept |= (middle < 0.031 * along) & (first < 0.71 * third)
+        stray[rows[kept]] = False
     return stray
 
 
 def _in_object(points: Array) -> tuple[Array, float]:
-    neighbours = _search(points, _RANK + 1, points)[:, 1:]
-    spacings = _lengths(points[neighbours[:, -1]] - points)
+    neighbours = _search(points, _RANK)
+    spacings = _lengths(points.take(neighbours[:, -1], axis=0) - points)
     middle, upper = len(points) // 2, 7 * len(points) // 8
     spacing, wide = np.partition(spacings, [middle, upper])[[middle, upper]]
     # Where much of a cloud is sparse, that is its nature.
-    stray = _scattered(points, spacings, max(_SPARSE * spacing, 0.5 * _SPARSE * wide))
+    stray = _scattered(
+        points, spacings, max(_SPARSE * spacing, 0.5 * _SPARSE * wide), keep_tips=True
+    )
     return stray | _specks(points, neighbours, stray, spacing), spacing
 
 
 def _specks(points: Array, neighbours: Array, stray: Array, spacing: float) -> Array:
     """bool `[N]`: small groups that no neighbour links to the body, and that lie well off it."""
-    groups = _linked_groups(neighbours, stray)
+    if stray.any():  # No chain may lead through a stray.
+        own = np.arange(len(points))[:, None]
+        neighbours = np.where(stray[:, None] | stray[neighbours], own, neighbours)
+    groups = connected_components(torch.from_numpy(neighbours)[None])[0].numpy()
+    if not groups.any():
+        return stray
     sizes = np.bincount(groups)
     in_body = sizes[groups] > _SPECK_SHARE * len(points)
     loose = ~in_body & ~stray
@@ -161,23 +191,6 @@ def _specks(points: Array, neighbours: Array, stray: Array, spacing: float) -> A
     return loose & (gaps > np.maximum(extents, max(0.31 * radius, _GAP * spacing)))[groups]
 
 
-def _linked_groups(neighbours: Array, cut: Array) -> Array:
-    """For each point, the lowest row that a chain of neighbours links it to, by no `cut` point."""
-    groups = np.arange(len(neighbours), dtype=np.int32)
-    starts, ends = groups.repeat(neighbours.shape[1]), neighbours.astype(np.int32).ravel()
-    if cut.any():
-        whole = ~(cut[starts] | cut[ends])
-        starts, ends = starts[whole], ends[whole]
-    while len(starts):  # Hook each group to its lowest neighbour, then follow the hooks.
-        np.minimum.at(groups, np.maximum(starts, ends), np.minimum(starts, ends))
-        while not np.array_equal(followed := groups.take(groups), groups):
-            groups = followed
-        starts, ends = groups.take(starts), groups.take(ends)
-        apart = starts != ends
-        starts, ends = starts[apart], ends[apart]
-    return groups
-
-
 def _in_scene(points: Array) -> tuple[Array, float]:
     """Density varies widely in a scene, so gaps are judged by the spacing of the points about."""
     spacings, reaches = np.empty((2, len(points)), np.float32)
@@ -185,7 +198,7 @@ def _in_scene(points: Array) -> tuple[Array, float]:
         spacings[rows] = _lengths(points[neighbours[:, _RANK - 1]] - points[rows])
         reaches[rows] = _lengths(points[neighbours[:, -1]] - points[rows])
     spacing = float(np.median(spacings))
-    stray = _scattered(points, spacings, _SPARSE_IN_SCENE * spacing)
+    stray = _scattered(points, spacings, _SPARSE_IN_SCENE * spacing, keep_tips=False)
     # On a line, twice as many neighbours reach twice as far; on a surface, less.
     rungs = 2 ** np.arange(_SPECK_POINTS.bit_length()) - 1
     suspects = np.flatnonzero(reaches > _GAP * spacing)

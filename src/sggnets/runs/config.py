@@ -1,6 +1,6 @@
 """A run's description, which is its `config.json`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +50,11 @@ class RunConfig:
         if factory is not None:
             return from_factory(factory, len(self.class_names), self.model_options)
         return create_model(self.model, len(self.class_names), **self.model_options)
+
+    def describing(self, model: PointNetwork) -> "RunConfig":
+        """With what only the built network knows: its version, and its task's defaults."""
+        options = self.model_options | model.resolved
+        return replace(self, model_options=options, architecture_version=model.architecture_version)
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, "written_by": __version__, **asdict(self)}

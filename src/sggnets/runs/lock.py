@@ -8,8 +8,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import InputError
+from ..io.files import PARTIAL
 
 LOCK = ".lock"
+
+
+def is_empty(folder: Path) -> bool:
+    """But for its lock, and for what a killed process was writing."""
+    return all(path.name.startswith((PARTIAL, LOCK)) for path in folder.glob("*"))
 
 
 @contextmanager
@@ -18,6 +24,8 @@ def locked(folder: Path) -> Iterator[None]:
 
     Folders that were made here and stay empty are removed again.
     """
+    if folder.is_file():
+        raise InputError(f"{folder}: it exists and is not empty; choose another `out`")
     made = list(takewhile(lambda path: not path.exists(), [folder, *folder.parents]))
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK)

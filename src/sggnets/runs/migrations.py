@@ -10,18 +10,6 @@ Content = dict[str, Any]
 
 FORMAT_VERSION = 3
 
-_PLUGIN_IN_2 = {
-    "sgg_k": 30,
-    "sgg_components": ["d", "theta", "phi"],
-    "sgg_aggregation": "max",
-    "sgg_depth": 1,
-    "sgg_as_printed": False,
-}
-_SGGNET_IN_2 = {
-    "sggnet": {"width": 128, "blocks": 1, "skip": 0.1},
-    "sggnet-large": {"width": 192, "blocks": 2, "skip": 0.1},
-}
-
 
 def migrate(content: Content) -> Content:
     version = content.pop("format_version", None)
@@ -48,11 +36,36 @@ def _from_1(content: Content) -> None:
         _keep_option(content, "context", False)
 
 
+def _defaults_in_2(model: str, task: str) -> Content:
+    classify, parts = task == "classification", task == "part-segmentation"
+    levels = (
+        [768, 192, 48] if classify else [2048, 512, 128, 32] if parts else [4096, 1024, 256, 64]
+    )
+    sggnet = {"skip": 0.1, "levels": levels, "context": parts}
+    centres = [1024, 512, 256, 128] if classify else [512, 256, 128, 64]
+    networks: dict[str, Content] = {
+        "sggnet": sggnet | {"width": 128, "blocks": 1},
+        "sggnet-large": sggnet | {"width": 192, "blocks": 2},
+        "dgcnn": {"k": 40 if parts else 20, "first_graph": "points", "widened_graphs": True},
+        "pointnet2": {"multi_scale": classify or parts},
+        "riconvpp": {"centres": centres, "axis_k": 64},
+    }
+    plugin = {"sgg_k": 30, "sgg_components": ["d", "theta", "phi"], "sgg_aggregation": "max"}
+    plugin |= {"sgg_depth": 1, "sgg_as_printed": False}
+    return networks.get(model.removeprefix("sgg-"), {}) | (plugin if "sgg-" in model else {})
+
+
 def _from_2(content: Content) -> None:
     """Its options left the defaults out, and half of its pipeline stood among those of training."""
     model, training, old = content["model"], content["training"], content.pop("preprocessing")
-    defaults = _PLUGIN_IN_2 if model.startswith("sgg-") else _SGGNET_IN_2.get(model, {})
-    content["model_options"] = {"task": "classification"} | defaults | content["model_options"]
+    given = {name: value for name, value in content["model_options"].items() if value is not None}
+    task = given.get("task", "classification")
+    if task != "scene-segmentation" and model.endswith("pointnet2"):  # It was ignored.
+        given.pop("multi_scale", None)
+        (training.get("model_options") or {}).pop("multi_scale", None)
+    content["model_options"] = {"task": task} | _defaults_in_2(model, task) | given
+    if given.get("sgg_as_printed"):
+        _keep_option(content, "sgg_printed_pairing", "distance")
     content["pipeline"] = {
         "points": old["points"],
         "features": old["features"],

@@ -31,6 +31,12 @@ class Plan(NamedTuple):
     class_weights: Array
     metric: str  # What picks the epoch.
 
+    def with_pipeline(self, pipeline: Pipeline) -> "Plan":
+        config = replace(self.config, tile=pipeline.tiling.diameter if pipeline.tiling else None)
+        run = replace(self.run, pipeline=pipeline, training=asdict(config))
+        items = _epoch(self.train, pipeline, config.repeat_rare)
+        return self._replace(config=config, run=run, items=items)
+
 
 def request_for(config: TrainConfig, splits: tuple[str, ...] = ("train", "validation")) -> Request:
     names = {each.name for each in fields(Request)} & {each.name for each in fields(TrainConfig)}

@@ -30,10 +30,10 @@ from ..runs.folder import (
     write_config,
     write_trained_on,
 )
-from ..runs.lock import LOCK, locked
+from ..runs.lock import is_empty, locked
 from .checkpoint import CHECKPOINT
 from .config import TrainConfig, make_config, read_options
-from .finetune import start_from, with_inherited
+from .finetune import at_source_scale, start_from, with_inherited, with_network_options
 from .inspection import describe, summarise
 from .log import Log, best_epoch, read_history
 from .loop import Trainer
@@ -78,8 +78,6 @@ def train(
         return {area: train(data, folder / area, hold_out=area, **options) for area in AREAS}
     if ":" in options.get("model", ""):
         import_factory(options["model"])
-    if folder.is_file():
-        raise InputError(f"{folder}: it exists and is not empty; choose another `out`")
 
     with join_processes() as processes, ExitStack() as stack:
         if processes.is_first:
@@ -98,7 +96,12 @@ def train(
             dataset = (
                 data if isinstance(data, Dataset) else read_dataset(data, request, accept_terms)
             )
+        begins_from_source = settings.finetune and not earlier
+        if begins_from_source:
+            settings = with_network_options(settings, dataset.task)
         plan = make_plan(dataset, settings, pipeline)
+        if begins_from_source:
+            plan = at_source_scale(plan, keep_tile=settings.tile is not None)
         if earlier:
             _check_same_data(folder, earlier, plan)
             plan = plan._replace(run=earlier)
@@ -108,7 +111,7 @@ def train(
 
 
 def _new(folder: Path, options: dict[str, Any]) -> TrainConfig:
-    if any(not path.name.startswith((PARTIAL, LOCK)) for path in folder.glob("*")):
+    if not is_empty(folder):
         advice = "add `resume=True` to go on with it, or " if (folder / CONFIG).exists() else ""
         raise InputError(f"{folder}: it exists and is not empty; {advice}choose another `out`")
     if source := make_config(options).finetune:
@@ -154,7 +157,7 @@ def _initial_network(plan: Plan, log: Log) -> PointNetwork:
         model = plan.run.create_model()
         model.try_on(plan.run.pipeline.points)
     if plan.config.finetune and not (log.folder / CHECKPOINT).exists():
-        start_from(plan.config.finetune, model, plan.run.class_names, log)
+        start_from(plan.config.finetune, model, plan.run, log)
     return model
 
 
@@ -168,7 +171,7 @@ def _fit(plan: Plan, log: Log, processes: Processes, *, is_new: bool) -> dict[st
         for leftover in folder.glob(f"{PARTIAL}*"):
             leftover.unlink()
         if is_new:
-            write_config(folder, replace(plan.run, architecture_version=model.architecture_version))
+            write_config(folder, plan.run.describing(model))
         if read_trained_on(folder) is None:
             write_trained_on(folder, signatures(plan.train.samples)[0])
     on_gpu = [processes.device] if processes.device.type == "cuda" else []
