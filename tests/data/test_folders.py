@@ -1,10 +1,17 @@
 import os
+import re
+import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import trimesh
 from helpers import blob, lollipop, rotation, write_classes, write_labelled_tables
 
+import sggnets
 from sggnets import InputError
+from sggnets.cli.main import main
 from sggnets.data.dataset import Request
 from sggnets.data.sources import read_dataset
 from sggnets.data.splits import split_off
@@ -92,3 +99,117 @@ def test_errors_name_the_file(tmp_path):
     np.save(write_classes(tmp_path, 1) / "rod/dot.npy", np.ones((50, 3)))
     with pytest.raises(InputError, match=r"dot\.npy: it has no extent"):
         read_dataset(tmp_path)
+
+
+def test_eval_is_the_test_split_and_spellings_of_a_class_are_one(tmp_path):
+    composed, decomposed = "St\u00fchle", "stu\u0308hle"
+    save(tmp_path, f"train_set/{composed}/1.xyz", "train_set/b/1.xyz", f"eval/{decomposed}/1.xyz")
+    assert summary(read_dataset(tmp_path)) == {"train": [composed, "b"], "test": [composed]}
+    save(tmp_path, "extra/b/2.xyz")
+    with pytest.raises(InputError, match="is extra a class"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs names of any bytes")
+def test_a_latin_1_name_becomes_valid_text(tmp_path):
+    save(tmp_path, os.fsdecode(b"t\xfcr/\xe4.xyz"), "b/1.xyz")
+    assert read_dataset(tmp_path).class_names == ["b", "t\\xfcr"]
+
+
+def test_sites_of_labelled_files_are_no_classes(tmp_path):
+    for seed, site in enumerate(("site_a", "site_b")):
+        write_labelled_tables(tmp_path / site, lollipop, 1, seed)
+    assert read_dataset(tmp_path).class_names == ["7", "30"]
+    (tmp_path / "site_a").rename(tmp_path / "chairs")
+    with pytest.raises(InputError, match="Say which to learn"):
+        read_dataset(tmp_path)
+    assert read_dataset(tmp_path, Request(task="classification")).class_names == [
+        "chairs",
+        "site_b",
+    ]
+
+
+def test_kitti_sequences_with_and_without_labels(tmp_path):
+    random = np.random.default_rng(0)
+    for sequence in ("00", "01", "11", "12"):
+        points, labels = lollipop(random)
+        (folder := tmp_path / sequence / "velodyne").mkdir(parents=True)
+        np.c_[points, random.random(200)].astype("<f4").tofile(folder / "000000.bin")
+        if sequence < "11":
+            (folder := tmp_path / sequence / "labels").mkdir()
+            (np.r_[0, labels[1:]] + (5 << 16)).astype("<u4").tofile(folder / "000000.label")
+    found = sggnets.inspect(tmp_path)
+    assert {name: each["train"] for name, each in found["classes"].items()} == {"7": 200, "30": 198}
+    assert [each["reason"] for each in found["skipped"]] == ["in a folder without label files"] * 2
+
+
+@pytest.mark.parametrize("per", ["vertices", "triangles_center"])
+def test_a_label_file_beside_a_mesh(tmp_path, per):
+    mesh = trimesh.creation.icosphere(2)
+    mesh.export(tmp_path / "a.off")
+    np.savetxt(tmp_path / "a.seg", getattr(mesh, per)[:, 2] > 0, "%d")
+    (sample,) = read_dataset(tmp_path).splits["train"].samples
+    clear = np.abs(sample.points[:, 2]) > 0.3
+    np.testing.assert_array_equal(sample.labels[clear], sample.points[clear, 2] > 0)
+
+
+def test_one_label_field_holds_for_every_file(tmp_path):
+    random = np.random.default_rng(0)
+    for number in range(3):
+        points, labels = lollipop(random)
+        own = labels > 10 if number else np.zeros(200)
+        np.savez(tmp_path / f"{number}.npz", points=points, label=1 * own, classification=labels)
+    assert read_dataset(tmp_path).class_names == ["0", "1"]
+    np.savez(tmp_path / "3.npz", points=points + 1, classification=labels)
+    with pytest.raises(InputError, match=r"3\.npz: it has no field label.*classification"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("size", [0.1, 1, 30])
+def test_copies_are_recognised_after_an_export_and_other_samples_are_not(tmp_path, size):
+    (tmp_path / "train/a").mkdir(parents=True)
+    (tmp_path / "test/a").mkdir(parents=True)
+    save(tmp_path, "train/b/other.xyz")
+    box = trimesh.creation.box(size * np.array([1.01, 0.617, 0.43]))
+    for number in range(20):
+        points = trimesh.sample.sample_surface(box, 1024, seed=number)[0]
+        np.save(tmp_path / f"train/a/{number}.npy", points)
+        if number < 10:
+            copy = points[::-1] @ (rotation(number) if number % 2 else np.eye(3))
+            np.savetxt(tmp_path / f"test/a/{number}.xyz", copy, "%.3f")
+    left_out = read_dataset(tmp_path).findings.left_out
+    assert sorted(int(Path(name).stem) for name in left_out) == list(range(10))
+
+
+def test_a_mesh_is_recognised_with_its_faces_in_another_order(tmp_path):
+    mesh = trimesh.creation.icosphere(2)
+    mesh.vertices *= np.random.default_rng(0).uniform(0.8, 1.2, (len(mesh.vertices), 1))
+    save(tmp_path, "a/1.xyz", "b/1.xyz")
+    mesh.export(tmp_path / "a/2.ply")
+    trimesh.Trimesh(mesh.vertices, mesh.faces[::-1]).export(tmp_path / "b/2.stl")
+    (conflict,) = read_dataset(tmp_path).findings.conflicts
+    assert [Path(name).name for name in conflict] == ["2.ply", "2.stl"]
+
+
+def test_inspect_and_train_say_what_was_understood(tmp_path, capsys):
+    data = write_classes(tmp_path / "data")
+    save(data, "rare/1.xyz")
+    (data / "rod/dimensions.csv").write_text("length,width,height\n" + "1,2,3\n4,5,7\n" * 9)
+    (data / "rod/photo.jpg").write_bytes(b"\0")
+    shutil.copy(data / "rod/0.npy", data / "disc/copy.npy")
+    main(["inspect", str(data)])
+    printed = capsys.readouterr().out
+    for expected in (
+        "data: classification, with 3 classes",
+        "Skipped 1 (a table without coordinates)",
+        "photo.jpg",
+        "Copies under different classes, 1",
+        "lacks: rare",
+        "--units",
+    ):
+        assert expected in printed
+    assert re.search(r"rare +1 +0", printed)
+    main(["train", str(data), "--out", str(tmp_path / "run"), "--epochs", "1", "--points", "32"])
+    out, err = capsys.readouterr()
+    assert err.startswith(printed)
+    assert "covers no rare" in out

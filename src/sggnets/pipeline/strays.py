@@ -23,6 +23,8 @@ _RANK = 8
 _FEWEST_JUDGED = 32
 # A point is sparse if its spacing is this many times the cloud's; in a scene, only far beyond that.
 _SPARSE, _SPARSE_IN_SCENE = 4.1, 20.3
+# With this many scattered points, an object has more nearer its surface, and is judged strictly.
+_FOG = 3
 # A group is detached if the gap about it is this many times its own size and the spacing beyond.
 _GAP = 4.1
 # The largest speck: a share of an object's points, and a number of a scene's.
@@ -163,10 +165,15 @@ def _in_object(points: Array) -> tuple[Array, float]:
     middle, upper = len(points) // 2, 7 * len(points) // 8
     spacing, wide = np.partition(spacings, [middle, upper])[[middle, upper]]
     # Where much of a cloud is sparse, that is its nature.
-    stray = _scattered(
-        points, spacings, max(_SPARSE * spacing, 0.5 * _SPARSE * wide), keep_tips=True
-    )
-    return stray | _specks(points, neighbours, stray, spacing), spacing
+    limit = max(_SPARSE * spacing, 0.5 * _SPARSE * wide)
+    stray = _scattered(points, spacings, limit, keep_tips=True)
+    stray |= _specks(points, neighbours, stray, spacing)
+    if np.count_nonzero(spacings[stray] > limit) >= _FOG:
+        usual = np.maximum(np.median(spacings[neighbours], axis=1), spacing)
+        alone = _lengths(points[neighbours[:, 0]] - points) > 1.07 * usual
+        stray |= alone | (spacings > 2.03 * usual)
+        stray |= _scattered(points, spacings, limit, keep_tips=False)
+    return stray, spacing
 
 
 def _specks(points: Array, neighbours: Array, stray: Array, spacing: float) -> Array:
