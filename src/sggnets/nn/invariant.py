@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..names import AXES, Axis, check_choice
-from ..ops._common import at_least_float32, check_points, full_precision
+from ..ops._common import at_least_float32, full_precision
 from ..ops.canonical import anchored_pose
 from ..ops.frames import orient, principal_axes
+from .host.inputs import Wrapper
 
 # Skewness within about this of zero gives an axis a random sign in training.
 SIGN_NOISE = 0.3
@@ -43,6 +44,14 @@ class CanonicalPose(nn.Module):
     def forward(
         self, points: Tensor, features: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
+        turned, rotation = self.place(points)
+        if self.normals:
+            with full_precision(points):
+                features = turn_normals(features, rotation)
+        return turned, features
+
+    def place(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The posed points, and the rotations `[B, 3, 3]` that they went through, in float64."""
         pose, upright = anchored_pose(points, self.up), self.up is not None
         with full_precision(points):
             fixed = pose.points.detach() - pose.points.detach().mean(1, keepdim=True)
@@ -50,9 +59,7 @@ class CanonicalPose(nn.Module):
             axes = orient(axes, fixed, upright=upright, noise=SIGN_NOISE * self.training)
             axes = axes.roll(self.up or 0, dims=2)
             turned = pose.points @ axes * (pose.radius if self.keep_scale else 1)
-            if self.normals:
-                features = turn_normals(features, pose.rotation @ axes)
-        return turned.to(at_least_float32(points).dtype), features
+            return turned.to(at_least_float32(points).dtype), pose.rotation @ axes
 
 
 def turn_normals(features: Tensor | None, rotation: Tensor) -> Tensor:
@@ -63,26 +70,23 @@ def turn_normals(features: Tensor | None, rotation: Tensor) -> Tensor:
     return torch.cat([normals.to(features.dtype), features[..., 3:]], dim=2)
 
 
-class Invariant(nn.Module):
+class Invariant(Wrapper):
     """A network behind a `CanonicalPose`; see `make_invariant`."""
 
-    def __init__(self, network: nn.Module, pose: CanonicalPose, channels_first: bool) -> None:
-        super().__init__()
-        self.network, self.pose, self.channels_first = network, pose, channels_first
+    def __init__(
+        self, network: nn.Module, pose: CanonicalPose, channels_first: bool | None
+    ) -> None:
+        super().__init__(network, channels_first)
+        self.pose = pose.train(network.training)
 
-    def forward(self, points: Tensor, *args: Any, **kwargs: Any) -> Any:
-        check_points(points, channels=None)
-        rows = points.mT if self.channels_first else points
-        if rows.shape[2] < 3:
-            raise InputError(f"points need at least the 3 coordinates, got {list(points.shape)}")
-        if self.pose.normals and rows.shape[2] == 3:
-            turned, features = self.pose(rows, args[0] if args else None)
-            args = features, *args[1:]
-        else:
-            turned, features = self.pose(rows[..., :3], rows[..., 3:])
-            turned = torch.cat([turned, features], dim=2)
-        turned = (turned.mT if self.channels_first else turned).to(points.dtype).contiguous()
-        return self.network(turned, *args, **kwargs)
+    @property
+    def up(self) -> Axis | None:
+        """The axis of the turns that it is invariant to, or None for all rotations."""
+        return None if self.pose.up is None else AXES[self.pose.up]
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        posed = self.inputs(args, kwargs).moved(self.pose.place, self.pose.normals)
+        return posed.call(self.network)
 
 
 def make_invariant(
@@ -91,7 +95,7 @@ def make_invariant(
     up: Axis | None = None,
     keep_scale: bool = False,
     normals: bool = False,
-    channels_first: bool = False,
+    channels_first: bool | None = None,
 ) -> Invariant:
     """Make `network(points, ...)` exactly invariant to rotation, translation and units.
 
@@ -99,15 +103,15 @@ def make_invariant(
     train or fine-tune the result. Points keep their order, so per-point outputs stay aligned.
 
     Args:
-        network: Called with the points first; other arguments are passed on. Channels of the
-            points after the first three are features.
+        network: Called as `network(points, ...)`, with `[B, N, 3 + F]` or `[B, 3 + F, N]`; or as
+            in PyG, with `(data)`, `(pos, batch)` or `(x, pos, batch)`. Other arguments are passed
+            on. PyG's `normal` turns with the cloud, and so do copies of it and of `pos` in `x`.
         up: Be invariant only to turns about this axis.
         keep_scale: Let the network see the size.
-        normals: Channels 3 to 5 of the points, or else the first three of the second argument,
-            are normals, which turn with the cloud.
-        channels_first: The network takes `[B, 3, N]`, and so does the result.
+        normals: Channels 3 to 5 of the points, or else the first three of the next argument with
+            a row for each point, are normals, which turn with the cloud.
+        channels_first: Whether the network takes `[B, 3 + F, N]`. By default, what `attach` found,
+            or what the shape of each input shows. A shape that leaves it open is refused.
     """
     pose = CanonicalPose(up=up, keep_scale=keep_scale, normals=normals)
-    wrapped = Invariant(network, pose, channels_first)
-    wrapped.training = pose.training = network.training
-    return wrapped
+    return Invariant(network, pose, channels_first)

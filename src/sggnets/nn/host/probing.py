@@ -1,0 +1,375 @@
+"""Finds out how to read each stage, by running copies of the network on changed examples."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...errors import InputError
+from .candidates import (
+    Candidate,
+    Hints,
+    find_candidates,
+    likeliest_features,
+    possible_layouts,
+    same_clouds,
+)
+from .evidence import Evidence, Sight, radius
+from .inputs import Inputs, has_size
+from .layouts import to_rows
+from .locate import SELECTIONS, Call, Reading
+from .nested import Path, float_tensors, replaced, subscripts, tensors
+from .scratch import scratch_copy, seeded
+from .stand_ins import parents
+
+# Nudges, as shares of a cloud's radius. Small ones leave samples and neighbours as they were;
+# large ones get through rounding and voxels.
+_NUDGES = (1e-4, 1e-3, 1e-4, 1e-2, 1e-3, 5e-2)
+_MOST_SHUFFLES, _NUDGES_PER_SHUFFLE = 18, 4
+
+# A stage, and which of its calls.
+Site = tuple[str, int]
+
+
+@dataclass
+class _Trial:
+    """The candidates for one call of a stage, with the evidence for each."""
+
+    features: Tensor
+    candidates: list[Candidate]
+    evidence: list[Evidence] = field(default_factory=list)
+    winner: Candidate | None = None
+
+    def open(self) -> list[int]:
+        if self.winner is not None:
+            return []
+        return [number for number, each in enumerate(self.evidence) if not each.rejected]
+
+    def decide(self) -> None:
+        accepted = [number for number in self.open() if self.evidence[number].accepted]
+        if accepted:
+            best = max(self.evidence[number].strength for number in accepted)
+            # A shifted copy of the points does as well as they do; the earlier is more direct.
+            first = next(each for each in accepted if self.evidence[each].strength > best - 0.1)
+            self.winner = self.candidates[first]
+
+
+class Probe:
+    def __init__(self, network: nn.Module, example: Inputs, hints: dict[str, Hints]) -> None:
+        self.network, self.example, self.hints = network, example, hints
+        self.functions = {name: own.points for name, own in hints.items() if callable(own.points)}
+        self.generator = torch.Generator().manual_seed(0)
+        self.members = example.clouds().members()
+        self.device = example.clouds().points.device
+        self.features: dict[str, Tensor] = {}  # What each stage gave for the example.
+
+    def readings(self) -> dict[str, Reading]:
+        """For each stage, the most direct reading that holds in all its calls and both modes."""
+        inputs = self._shuffled()
+        outputs = self._outputs(inputs)
+        trials = self._trials(inputs, outputs, training=False)
+        self._verify(trials, training=False)
+        try:
+            in_training = self._trials(inputs, outputs, training=True)
+        except InputError:
+            raise
+        except Exception:  # It may need more for training, such as labels.
+            in_training = {}
+        for site, trial in in_training.items():
+            _carry_over(trials.get(site), trial)
+        self._verify(in_training, training=True)
+        everything = [*trials.items(), *in_training.items()]
+        return {
+            name: self._common(name, [trial for site, trial in everything if site[0] == name])
+            for name in self.hints
+        }
+
+    def _run(
+        self,
+        inputs: Inputs,
+        look: Callable[[Call, Site, Any], Any],
+        *,
+        training: bool,
+        watched: Collection[str],
+        records: bool,
+        seed: int = 0,
+        then: Callable[[Any], None] | None = None,
+    ) -> Call:
+        """One call of a fresh copy. It has gradients if there is something to do `then`."""
+        network = scratch_copy(self.network).train(training)
+        for module in network.modules():
+            if hasattr(module, "track_running_stats") or isinstance(module, nn.Dropout):
+                module.eval()  # They move no rows, and batch norm refuses a single cloud.
+        calls: Counter[str] = Counter()
+
+        def on_stage(call: Call, name: str, output: Any) -> Any:
+            calls[name] += 1
+            return look(call, (name, calls[name]), output)
+
+        given = tensors(inputs.arguments)  # The network may change its arguments in place.
+        inputs = inputs.with_tensors({path: given[path].detach().clone() for path in given})
+        call = Call(inputs, self.hints, on_stage, self.functions, SELECTIONS if records else ())
+        with seeded(seed, self.device), torch.set_grad_enabled(then is not None):
+            output = call.run(network, inputs, watched, parents(network, watched))
+            if then is not None:
+                then(output)
+        return call
+
+    def _outputs(self, inputs: Inputs) -> dict[str, Path]:
+        """Which tensor of each stage to add to: one that gradients come back to."""
+        returned: dict[str, dict[Path, Tensor]] = {}
+        zeros: dict[tuple[str, Path], Tensor] = {}
+
+        def add_zeros(_: Call, site: Site, output: Any) -> Any:
+            name, changes = site[0], {}
+            for path, tensor in self._eligible(name, output).items():
+                returned.setdefault(name, {})[path] = tensor.detach().clone()
+                zero = torch.zeros((), device=tensor.device, requires_grad=True)
+                changes[path] = tensor + zeros.setdefault((name, path), zero).to(tensor.dtype)
+            return replaced(output, changes)
+
+        def backward(output: Any) -> None:
+            ends = [each.sum() for each in float_tensors(output).values() if each.requires_grad]
+            if ends:
+                torch.autograd.backward(ends)
+
+        self._run(
+            inputs, add_zeros, training=False, watched=self.hints, records=False, then=backward
+        )
+        chosen = {}
+        for name in self.hints:
+            if name not in returned:
+                raise InputError(f"the network never calls {name}")
+            reached = {
+                path: tensor
+                for path, tensor in returned[name].items()
+                if zeros[name, path].grad is not None
+            }
+            if not reached:
+                path = self.hints[name].output or ()
+                raise InputError(
+                    f"no gradient comes back to {name}'s output{subscripts(path)}, so the plugin "
+                    "would never learn; name another with `after` or `output`"
+                )
+            chosen[name] = likeliest_features(reached, len(self.members))
+            self.features[name] = reached[chosen[name]]
+        return chosen
+
+    def _eligible(self, name: str, output: Any) -> dict[Path, Tensor]:
+        found, wanted = float_tensors(output), self.hints[name].output
+        if not found:
+            raise InputError(f"{name} returns no tensor of features")
+        if wanted is None:
+            wide = {
+                path: tensor
+                for path, tensor in found.items()
+                if tensor.ndim > 3 or not has_size(tensor, (3,))
+            }
+            # Beside features for each point, three channels are coordinates.
+            count = len(self.members)
+            per_point = any(each.ndim > 2 or each.shape[:1] > (count,) for each in wide.values())
+            return wide if per_point else found
+        if wanted not in found:
+            paths = ", ".join(f"output{subscripts(path)}" for path in found)
+            raise InputError(f"`output` names none of the tensors that {name} returns: {paths}")
+        return {wanted: found[wanted]}
+
+    def _trials(
+        self, inputs: Inputs, outputs: dict[str, Path], *, training: bool
+    ) -> dict[Site, _Trial]:
+        trials: dict[Site, _Trial] = {}
+
+        def look(call: Call, site: Site, output: Any) -> Any:
+            name, hints = site[0], self.hints[site[0]]
+            if (features := tensors(output).get(outputs[name])) is None:
+                raise InputError(f"{name} does not always return its features in the same place")
+            stage = self.network.get_submodule(name)
+            layouts = possible_layouts(features, len(self.members), stage, hints)
+            if not layouts:
+                raise InputError(
+                    f"{name} returns {list(features.shape)}; expected features for each point, "
+                    "or else a `layout` or `output` that fits"
+                )
+            candidates = [
+                candidate
+                for layout in layouts
+                for candidate in find_candidates(call, name, outputs[name], features, layout, hints)
+            ]
+            trials[site] = _Trial(features.clone(), candidates)
+            return output
+
+        modules = [
+            name
+            for name, module in self.network.named_modules()
+            if name and not isinstance(module, torch.jit.ScriptModule)
+        ]
+        named = [each.points for each in self.hints.values() if isinstance(each.points, str)]
+        named = [name for name in named if name != "input"]
+        watched = _each_once(self.network, [*self.hints, *named, *modules])
+        call = self._run(inputs, look, training=training, watched=watched, records=True)
+        repeated = {name for name, times in call.times_called.items() if times > 1}
+        for (name, _), trial in trials.items():
+            trial.candidates = _repeatable(trial.candidates, name, repeated)
+            trial.evidence = [Evidence() for _ in trial.candidates]
+            if self.hints[name].points is not None and len(trial.candidates) == 1:
+                trial.winner = trial.candidates[0]  # The user's word leaves nothing open.
+        return trials
+
+    def _verify(self, trials: dict[Site, _Trial], *, training: bool) -> None:
+        """Nudge one point of each cloud at a time, until each trial has a winner or no hope."""
+        for seed in range(_MOST_SHUFFLES):
+            if not any(trial.open() for trial in trials.values()):
+                return
+            inputs = self._shuffled()
+            before = self._sights(inputs, trials, training, seed)
+            precision = torch.finfo(inputs.clouds().points.dtype).eps
+            share = max(_NUDGES[seed % len(_NUDGES)], 4 * precision)
+            for turn in range(_NUDGES_PER_SHUFFLE):
+                # The coarsest stage's points are usually those of all the finer stages too.
+                waiting = [key for key in before if key[1] in trials[key[0]].open()]
+                waiting.sort(key=lambda key: sum(len(each.points) for each in before[key].values()))
+                if not waiting:
+                    break
+                aim = waiting[0] if turn % 2 == 0 else waiting[self._pick(len(waiting))]
+                direction = F.normalize(self._noise(3), dim=0)
+                nudged = self._nudged(inputs, before[aim], direction, share)
+                for key, sights in self._sights(nudged, trials, training, seed).items():
+                    evidence = trials[key[0]].evidence[key[1]]
+                    for cloud in sights.keys() & before.get(key, {}).keys():
+                        evidence.add(before[key][cloud], sights[cloud], direction, share)
+                for trial in trials.values():
+                    trial.decide()
+
+    def _sights(
+        self, inputs: Inputs, trials: dict[Site, _Trial], training: bool, seed: int
+    ) -> dict[tuple[Site, int], dict[int, Sight]]:
+        """Each cloud's features and points, by each candidate that is still open."""
+        readings = {
+            (site, number): trial.candidates[number].readings[0]
+            for site, trial in trials.items()
+            for number in trial.open()
+        }
+        sights = {}
+
+        def look(call: Call, site: Site, output: Any) -> Any:
+            for key, reading in readings.items():
+                if key[0] != site:
+                    continue
+                features = tensors(output)[reading.output]
+                if (clouds := call.fetch(reading, site[0], features)) is not None:
+                    rows, points = to_rows(features, reading.layout), clouds.points.reshape(-1, 3)
+                    sights[key] = {
+                        cloud: Sight(rows[members].cpu(), points[members].cpu().double())
+                        for cloud, members in clouds.members().items()
+                    }
+            return output
+
+        sources = [source for reading in readings.values() for source in reading.sources()]
+        watched = {*self.hints, *(source.module for source in sources)} - {""}
+        records = any(source.kind == "computed" for source in sources)
+        self._run(inputs, look, training=training, watched=watched, records=records, seed=seed)
+        return sights
+
+    def _shuffled(self) -> Inputs:
+        """The example in a new order and without ties, so that no two tensors agree by chance."""
+        rows = self.example.rows(self.example.points).detach()
+        flat = rows.reshape(-1, rows.shape[-1]).clone()
+        for members in self.members.values():
+            cloud = flat[members[torch.randperm(len(members), generator=self.generator)]]
+            spread = 0.01 * radius(cloud[:, :3].double()) or 0.3
+            cloud[:, :3] += (spread * self._noise(len(cloud), 3)).to(cloud)
+            flat[members] = cloud
+        return self.example.with_rows({self.example.points: flat.view(rows.shape)})
+
+    def _nudged(
+        self, inputs: Inputs, sights: dict[int, Sight], direction: Tensor, share: float
+    ) -> Inputs:
+        """With one point of each cloud moved, and its features changed: one that is in sight."""
+        points = inputs.clouds().points.reshape(-1, 3).cpu().double()
+        changes = {
+            path: inputs.rows(path).detach().contiguous().clone() for path in inputs.per_point()
+        }
+        for cloud, sight in sights.items():
+            members = self.members[cloud].cpu()
+            row = members[_nearest(points[members], sight.points, self._pick(len(sight.points)))]
+            for path, rows in changes.items():
+                values = rows.view(-1, rows.shape[-1])[row]
+                step = share * float(values.abs().max()) * self._noise(len(values))
+                if path == inputs.points:
+                    step[:3] = share * radius(points[members]) * direction
+                values += step.to(values)
+        return inputs.with_rows(changes)
+
+    def _noise(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, dtype=torch.float64)
+
+    def _pick(self, count: int) -> int:
+        return int(torch.randint(count, (), generator=self.generator))
+
+    def _common(self, name: str, trials: list[_Trial]) -> Reading:
+        winners = [trial.winner.readings if trial.winner else [] for trial in trials]
+        for reading in winners[0]:
+            if all(reading in others for others in winners):
+                return reading
+        stage = f"{name}, which returns {list(self.features[name].shape)},"
+        layouts = {each.readings[0].layout for trial in trials for each in trial.candidates}
+        if self.hints[name].points is None:
+            cause = "could not be verified" if layouts else "were not found"
+            raise InputError(f"the points of {stage} {cause}; name them with `points`")
+        if len(layouts) > 1:
+            raise InputError(f"the layout of {stage} could not be verified; give it with `layout`")
+        raise InputError(
+            f"`points` does not lead to one tensor with a point for each row of {name}"
+        )
+
+
+def _each_once(network: nn.Module, names: list[str]) -> list[str]:
+    """The first name of each module."""
+    return list({network.get_submodule(name): name for name in reversed(names)}.values())
+
+
+def _repeatable(candidates: list[Candidate], stage: str, repeated: set[str]) -> list[Candidate]:
+    """Without the readings that a checkpoint would get wrong.
+
+    When it runs a stage again, other modules' tensors are those of their last call. That is the
+    right one only if both they and the stage run once.
+    """
+
+    def holds(reading: Reading) -> bool:
+        return all(
+            source.kind == "input"
+            or (source.module == stage and source.kind != "computed")
+            or repeated.isdisjoint((stage, source.module))
+            for source in reading.sources()
+        )
+
+    kept = [Candidate(list(filter(holds, each.readings)), each.clouds) for each in candidates]
+    return [candidate for candidate in kept if candidate.readings]
+
+
+def _carry_over(settled: _Trial | None, trial: _Trial) -> None:
+    """A stage that gives the same features in training needs no second test."""
+    if settled is None or trial.winner is not None:
+        return
+    if settled.winner is None:
+        trial.evidence = []
+    elif settled.features.shape == trial.features.shape and torch.allclose(
+        settled.features, trial.features, rtol=1e-3, atol=1e-5 * float(trial.features.abs().max())
+    ):
+        layout, clouds = settled.winner.readings[0].layout, settled.winner.clouds
+        for candidate in trial.candidates:
+            if candidate.readings[0].layout == layout and same_clouds(candidate.clouds, clouds):
+                trial.winner = candidate
+
+
+def _nearest(cloud: Tensor, sample: Tensor, row: int) -> int:
+    """The point of a cloud that a row of its sample comes from, shifted and scaled or not."""
+    distances = (cloud - sample[row]).norm(dim=1)
+    if distances.min() > 0:
+        scale = radius(cloud) / (radius(sample) or 1)
+        distances = (cloud - cloud.mean(0) - scale * (sample[row] - sample.mean(0))).norm(dim=1)
+    return int(distances.argmin())
