@@ -1,6 +1,5 @@
 """A test for your own networks."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor, nn
 
 from .errors import InputError
 from .names import Axis
-from .nn.host.inputs import Inputs, argument_names, find_inputs, known_layout, layout_by_shape
+from .nn.host.inputs import Inputs, argument_names, find_inputs, known_layout
 from .nn.host.nested import float_tensors, replaced, tensors
 from .nn.host.scratch import scratch_copy, seeded
 from .nn.invariant import Invariant
@@ -92,6 +91,16 @@ def assert_rotation_invariant(
             )
 
 
+class _Rounded(nn.Module):
+    def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.network, self.dtype = network, dtype
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = _cast((args, kwargs), self.dtype)
+        return self.network(*args, **kwargs)
+
+
 class _Copy:
     """The network in one precision, for inputs in float64. All its calls start from one state."""
 
@@ -100,11 +109,10 @@ class _Copy:
 
     def __call__(self, inputs: Inputs) -> list[Tensor]:
         network = scratch_copy(self.network)
-        # A canonical pose takes float64, so that only the network behind it sees rounded points.
-        rounded = network.network if isinstance(network, Invariant) else network
-        rounded.register_forward_pre_hook(
-            lambda _, args, kwargs: _cast((args, kwargs), self.dtype), with_kwargs=True
-        )
+        if isinstance(network, Invariant):  # Its pose takes float64, and so adds no rounding.
+            network.network = _Rounded(network.network, self.dtype)
+        else:
+            network = _Rounded(network, self.dtype)
         with seeded(self.seed, inputs.clouds().points.device):
             return [each for each in float_tensors(inputs.call(network)).values() if each.numel()]
 
@@ -138,20 +146,20 @@ def _input_forms(
     given = tensors((args, keywords))
     moved = replaced((args, keywords), {path: given[path].to(device) for path in given})
     args, keywords = _cast(moved, torch.float64)
-    is_dense = bool(args) and isinstance(args[0], Tensor) and args[0].ndim == 3
-    shown = layout_by_shape(args[0]) if is_dense else None
-    inputs = find_inputs(args, keywords, names, takes if shown is None else shown)
-    transposed = inputs.with_tensors(
-        {path: inputs.rows(path).mT.contiguous() for path in inputs.per_point()}
-    )._replace(channels_first=True)
-    return [transposed if layout and shown is False else inputs for layout in layouts]
+    if not (args and isinstance(args[0], Tensor) and args[0].ndim == 3 and args[0].shape[2] == 3):
+        return [find_inputs(args, keywords, names, takes)]
+    inputs = find_inputs(args, keywords, names, channels_first=False)
+    changes = {path: inputs.rows(path).mT.contiguous() for path in inputs.per_point()}
+    transposed = inputs.with_tensors(changes)._replace(channels_first=True)
+    return [transposed if layout else inputs for layout in layouts]
 
 
 def _first_that_runs(
     network: nn.Module, forms: list[Inputs], dtype: torch.dtype | None, seed: int
 ) -> tuple[_Copy, Inputs, list[Tensor]]:
     errors = []
-    for copy in _copies(network, dtype, seed):
+    for precision in _TOLERANCES if dtype is None else (dtype,):
+        copy = _Copy(network, precision, seed)
         for inputs in forms:
             try:
                 return copy, inputs, copy(inputs)
@@ -162,19 +170,10 @@ def _first_that_runs(
     raise error
 
 
-def _copies(network: nn.Module, dtype: torch.dtype | None, seed: int) -> Iterator[_Copy]:
-    for each in _TOLERANCES if dtype is None else (dtype,):
-        yield _Copy(network, each, seed)
-
-
 def _spread(outputs: list[Tensor], count: int) -> float:
     """Between clouds; or between rows, where those of all clouds come in one list."""
-    tables = [each for each in outputs if each.ndim and len(each) >= count > 1]
-    tables += [
-        each.reshape(count, -1)
-        for each in outputs
-        if each.shape[:1] == (1,) and each.numel() % count == 0
-    ]
+    squeezed = [each.squeeze(0) for each in outputs]
+    tables = [each for each in squeezed if each.ndim and len(each) >= count > 1]
     spread = max((float((each.amax(0) - each.amin(0)).max()) for each in tables), default=0.0)
     if not 0 < spread < torch.inf:
         raise AssertionError(

@@ -4,7 +4,7 @@ from helpers import clouds, moved, symmetric_shapes
 from torch import nn
 
 from examples.attach_to_subsampling import Pyramid
-from sggnets import create_model, make_invariant, ops
+from sggnets import InputError, attach, create_model, make_invariant, ops
 from sggnets.nn import CanonicalPose
 from sggnets.ops.eigen import eigenvectors
 from sggnets.ops.frames import face_axes
@@ -25,8 +25,70 @@ def test_any_network_becomes_invariant():
         make_invariant(nn.Conv1d(3, 4, 1), channels_first=True), channels_first=True
     )
     assert_rotation_invariant(upright := make_invariant(Pyramid(5), up="y"), up="y")
+    assert upright.up == "y"
     with pytest.raises(AssertionError):
         assert_rotation_invariant(upright)
+
+
+@pytest.mark.parametrize("channels", [3, 6])
+def test_channels_first_needs_no_option(channels):
+    network, points = nn.Sequential(nn.Conv1d(channels, 4, 1)).double().eval(), clouds(2, 64)
+    colours = torch.rand(2, 64, channels - 3).double()
+    example, turned = (torch.cat([each, colours], 2).mT for each in (points, moved(points, 1)))
+    for invariant in make_invariant(network), make_invariant(attach(network, "0", example)):
+        torch.testing.assert_close(invariant(turned), invariant(example))
+        assert_rotation_invariant(invariant, example if channels > 3 else None)
+    with pytest.raises(AssertionError, match="moved the output"):
+        assert_rotation_invariant(network, example)
+
+
+def test_an_unclear_layout_is_refused():
+    with pytest.raises(InputError, match="`channels_first`"):
+        make_invariant(nn.Identity())(torch.rand(2, 40, 48))
+    with pytest.raises(InputError, match="`channels_first`"):
+        assert_rotation_invariant(nn.Identity(), torch.rand(2, 40, 48))
+    with pytest.raises(InputError, match="expected points of shape"):
+        make_invariant(nn.Identity(), channels_first=False)(torch.rand(2, 3, 256))
+
+
+class Awkward(nn.Module):
+    """Invariant, but it samples at random, takes further arguments and runs only in float32."""
+
+    def __init__(self, leak=0.0):
+        super().__init__()
+        self.layer, self.leak = nn.Linear(2, 4), leak
+
+    def forward(self, points, category, *, gain):
+        xyz, normals = points.float()[:, torch.randperm(64)[:16]].split(3, dim=2)
+        xyz = xyz - xyz.mean(1, keepdim=True)
+        x = torch.stack([xyz.norm(dim=2) + self.leak * xyz[..., 0], (xyz * normals).sum(2)], 2)
+        return gain * self.layer(x).amax(1) + 0.01 * category[:, None]
+
+
+def test_the_check_copes_with_an_awkward_network_and_still_sees_its_faults():
+    arguments = torch.rand(3, 64, 6), torch.arange(3)
+    sound, leaking = Awkward(), Awkward(leak=0.2)
+    state = torch.get_rng_state()
+    assert_rotation_invariant(sound, *arguments, gain=2, normals=True)
+    assert_rotation_invariant(make_invariant(leaking, normals=True), arguments, gain=2)
+    for network, normals in (leaking, True), (sound, False):
+        with pytest.raises(AssertionError, match="moved the output"):
+            assert_rotation_invariant(network, *arguments, gain=2, normals=normals)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+class WithNormals(nn.Module):
+    def forward(self, points, normals):
+        return points * normals
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
+def test_normals_in_the_second_argument(channels_first):
+    arguments = torch.rand(2, 2, 40, 3).unbind()
+    options = {"normals": True, "channels_first": channels_first}
+    assert_rotation_invariant(make_invariant(WithNormals(), normals=True), *arguments, **options)
+    with pytest.raises(AssertionError, match="moved the output"):
+        assert_rotation_invariant(make_invariant(WithNormals()), *arguments, **options)
 
 
 @pytest.mark.parametrize("up", [None, "x", "y", "z"])

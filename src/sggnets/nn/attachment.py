@@ -15,7 +15,6 @@ from .host.locate import Call, PointsFunction
 from .host.nested import Path, replaced, tensors
 from .host.probing import Probe
 from .host.scratch import keeping_generators
-from .host.stand_ins import parents
 from .layers import evaluating
 from .sggconv import SGGOptions
 from .tap import Tap
@@ -40,13 +39,12 @@ class Attached(Wrapper):
         self.after, self.functions = [tap.stage for tap in taps], functions
         sources = [source for tap in taps for source in tap.reading.sources()]
         self.watched = sorted({*self.after, *(source.module for source in sources)} - {""})
-        self.copied = parents(network, self.watched)
         self.selections = sorted({each.path[0] for each in sources if each.kind == "computed"})
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        inputs = self.inputs(args, kwargs)
+    def forward(self, points: Any = ..., *args: Any, **kwargs: Any) -> Any:
+        inputs = self.inputs(points, args, kwargs)
         call = Call(inputs, self.after, self._add_features, self.functions, self.selections)
-        return call.run(self.network, inputs, self.watched, self.copied)
+        return call.run(self.network, inputs, self.watched)
 
     def _add_features(self, call: Call, stage: str, output: Any) -> Any:
         tap = cast(Tap, self.taps[self.after.index(stage)])
@@ -62,7 +60,8 @@ class Attached(Wrapper):
                 f"this call does not fit what the example showed ({tap.extra_repr()}); "
                 "attach with an example like it, or name the stage's `points`"
             )
-        return replaced(output, {reading.output: tap(features, clouds, call.clouds)})
+        places = [path for path, tensor in tensors(output).items() if tensor is features]
+        return replaced(output, dict.fromkeys(places, tap(features, clouds, call.clouds)))
 
 
 def attach(

@@ -84,8 +84,8 @@ class Invariant(Wrapper):
         """The axis of the turns that it is invariant to, or None for all rotations."""
         return None if self.pose.up is None else AXES[self.pose.up]
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        posed = self.inputs(args, kwargs).moved(self.pose.place, self.pose.normals)
+    def forward(self, points: Any = ..., *args: Any, **kwargs: Any) -> Any:
+        posed = self.inputs(points, args, kwargs).moved(self.pose.place, self.pose.normals)
         return posed.call(self.network)
 
 

@@ -38,7 +38,9 @@ class Tap(nn.Module):
         """`clouds` are the stage's points, and `whole` the network's."""
         origins = (whole if self.reading.from_input else clouds).centroids()
         if clouds.batch is None:
-            described = self.sgg(clouds.points, origins)
+            # A strided sample would tie an exported graph to the example's remainder.
+            points = clouds.points.clone(memory_format=torch.contiguous_format)
+            described = self.sgg(points, origins)
         else:
             described = self._ragged(clouds, origins)
         added = from_rows(self.projection(described), features, self.reading.layout)

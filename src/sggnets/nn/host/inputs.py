@@ -31,7 +31,12 @@ class Wrapper(nn.Module):
         self.argument_names = argument_names(network)
         self.channels_first = known_layout(network) if channels_first is None else channels_first
 
-    def inputs(self, args: Sequence[Any], kwargs: dict[str, Any]) -> "Inputs":
+    def inputs(self, points: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> "Inputs":
+        """From `forward(points=..., *args, **kwargs)`, whose first name is for export's shapes."""
+        if self.argument_names and self.argument_names[0] in kwargs and points is not ...:
+            kwargs = {**kwargs, "points": points}
+        elif points is not ...:
+            args = (points, *args)
         return find_inputs(args, kwargs, self.argument_names, self.channels_first)
 
 
@@ -55,9 +60,16 @@ def layout_by_shape(points: Tensor) -> bool | None:
     _, first, last = points.shape
     if isinstance(first, int) != isinstance(last, int):  # In export, only the points vary.
         return isinstance(first, int)
-    few, many = min(first, last), max(first, last)
-    if few == 3 < many or few < MIN_POINTS <= many / 2 or 8 * few <= many:
-        return first < last
+    if first == last:
+        return None
+    if first == 3 and last > 3:
+        return True
+    if last == 3:
+        return False
+    if first >= 2 * last:
+        return False
+    if (first <= 12 and last >= MIN_POINTS) or (first < MIN_POINTS and last >= 256):
+        return True
     return None
 
 
@@ -223,19 +235,18 @@ def _points_path(arguments: dict[Any, Any]) -> Path:
         kinds = [str(getattr(each, "dtype", type(each).__name__)) for each in arguments.values()]
         raise InputError(f"expected points as a floating-point tensor, got {', '.join(kinds)}")
     first = next(iter(given))
-    if given[first].ndim == 3 and first[-1] in _POINT_NAMES[:-1]:
+    triples = [path for path in given if given[path].ndim < 4 and has_size(given[path], (3,))]
+    named = [path for path in given if path[-1] in _POINT_NAMES]
+    if given[first].ndim == 3 and first in named:
         return first
-    triples = [path for path, tensor in given.items() if tensor.ndim < 4 and has_size(tensor, (3,))]
-    named = [path for path in triples if path[-1] in _POINT_NAMES]
-    if given[first].ndim == 3 and (not named or (len(first) == 1 and first[0] == "points")):
+    if named_triples := [path for path in named if path in triples]:
+        return min(named_triples, key=lambda path: _POINT_NAMES.index(path[-1]))
+    if given[first].ndim == 3:
         return first
     if named:
-        return min(named, key=lambda path: _POINT_NAMES.index(path[-1]))
+        return named[0]
     if len(triples) == 1 and len(triples[0]) == 1:
         return triples[0]
-    for path in given:
-        if path[-1] in _POINT_NAMES:
-            return path
     shapes = ", ".join(str(list(tensor.shape)) for tensor in given.values())
     raise InputError(
         f"expected points of shape [B, N, 3 + F], or [P, 3] under the name pos; got {shapes}"
@@ -252,8 +263,12 @@ def _batch_path(arguments: dict[Any, Any], points: Path) -> Path | None:
         vectors = [path for path in vectors if path[-1] in ("ptr", "offset")]
     elif "batch" in arguments:
         vectors = []
-    fitting = [path for path in vectors if given[path].shape == (size,)]
-    if vectors and (len(fitting) != 1 or not is_index_vector(given[fitting[0]])):
+    fitting = [
+        path for path in vectors if is_index_vector(given[path]) and len(given[path]) == size
+    ]
+    # Under another name, only its order tells a batch vector from the points' labels.
+    fitting = [path for path in fitting if path[-1] == "batch" or (given[path].diff() >= 0).all()]
+    if vectors and len(fitting) != 1:
         raise InputError(
             f"expected one integer vector of length {size}, named batch, with each point's cloud"
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -22,6 +23,15 @@ SELECTIONS = frozenset(
     | {"stack", "reshape", "view", "flatten", "unflatten", "squeeze", "permute", "transpose"}
     | {"contiguous", "clone"}
 )
+
+
+# The compiler cannot read a function's own name.
+_NAMES = {
+    getattr(home, name): name
+    for name in SELECTIONS
+    for home in (Tensor, torch)
+    if hasattr(home, name)
+}
 
 
 class Source(NamedTuple):
@@ -71,9 +81,11 @@ class _Recorder(TorchFunctionMode):
         self.results: list[tuple[str, str, Tensor]] = []
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.unflatten:  # In here, the compiler cannot follow the method.
+            function = torch.unflatten
         result = function(*args, **(kwargs or {}))
         if self.active and isinstance(result, Tensor):
-            name = getattr(function, "__name__", "")
+            name = _NAMES.get(function, "")
             if name in self.functions and (signature := _signature(result, self.widths)):
                 self.results.append((name, signature, result.detach()))
         return result
@@ -118,10 +130,8 @@ class Call:
             self.seen[INPUT_BATCH] = self.clouds.batch
         self.times_called: dict[str, int] = {}
 
-    def run(
-        self, network: nn.Module, inputs: Inputs, watched: Collection[str], copied: Collection[str]
-    ) -> Any:
-        stand_in = StandIn(network, watched, copied, self._around)
+    def run(self, network: nn.Module, inputs: Inputs, watched: Collection[str]) -> Any:
+        stand_in = StandIn(network, watched, self._around)
         self._record(True)
         with nullcontext() if self.recorder is None else self.recorder:
             output = inputs.call(stand_in.network)
@@ -208,6 +218,6 @@ class Call:
             return None
         if points.ndim == 2 and rows % count == 0:
             points = points.reshape(count, -1, 3)
-        if "B" in reading.layout and size(features, reading.layout, "B") != count:
+        if size(features, reading.layout, "B") not in (count, 1):
             return None
         return Clouds(points) if points.ndim == 3 and points.shape[0] == count else None

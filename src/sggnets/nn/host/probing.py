@@ -24,7 +24,6 @@ from .layouts import to_rows
 from .locate import SELECTIONS, Call, Reading
 from .nested import Path, float_tensors, replaced, subscripts, tensors
 from .scratch import scratch_copy, seeded
-from .stand_ins import parents
 
 # Nudges, as shares of a cloud's radius. Small ones leave samples and neighbours as they were;
 # large ones get through rounding and voxels.
@@ -110,11 +109,21 @@ class Probe:
             calls[name] += 1
             return look(call, (name, calls[name]), output)
 
-        given = tensors(inputs.arguments)  # The network may change its arguments in place.
-        inputs = inputs.with_tensors({path: given[path].detach().clone() for path in given})
-        call = Call(inputs, self.hints, on_stage, self.functions, SELECTIONS if records else ())
+        selections = SELECTIONS if records else ()
         with seeded(seed, self.device), torch.set_grad_enabled(then is not None):
-            output = call.run(network, inputs, watched, parents(network, watched))
+            # The network may change its arguments in place.
+            given, example = tensors(inputs.arguments), tensors(self.example.arguments)
+            inputs = inputs.with_tensors(
+                {
+                    path: tensor.detach()
+                    .clone()
+                    .requires_grad_(example[path].requires_grad)
+                    .clone()
+                    for path, tensor in given.items()
+                }
+            )
+            call = Call(inputs, self.hints, on_stage, self.functions, selections)
+            output = call.run(network, inputs, watched)
             if then is not None:
                 then(output)
         return call
@@ -129,13 +138,14 @@ class Probe:
             for path, tensor in self._eligible(name, output).items():
                 returned.setdefault(name, {})[path] = tensor.detach().clone()
                 zero = torch.zeros((), device=tensor.device, requires_grad=True)
-                changes[path] = tensor + zeros.setdefault((name, path), zero).to(tensor.dtype)
+                added = zeros.setdefault((name, path), zero) * _pattern(tensor)
+                changes[path] = tensor + added
             return replaced(output, changes)
 
         def backward(output: Any) -> None:
-            ends = [each.sum() for each in float_tensors(output).values() if each.requires_grad]
+            ends = [each for each in float_tensors(output).values() if each.requires_grad]
             if ends:
-                torch.autograd.backward(ends)
+                torch.autograd.backward(ends, [_pattern(each) for each in ends])
 
         self._run(
             inputs, add_zeros, training=False, watched=self.hints, records=False, then=backward
@@ -144,11 +154,11 @@ class Probe:
         for name in self.hints:
             if name not in returned:
                 raise InputError(f"the network never calls {name}")
-            reached = {
-                path: tensor
-                for path, tensor in returned[name].items()
-                if zeros[name, path].grad is not None
-            }
+            gradients = {path: zeros[name, path].grad for path in returned[name]}
+            linked = [path for path, gradient in gradients.items() if gradient is not None]
+            # A gradient of zero may be a gate that training will open, so it is the second choice.
+            paths = [path for path in linked if gradients[path] != 0] or linked
+            reached = {path: returned[name][path] for path in paths}
             if not reached:
                 path = self.hints[name].output or ()
                 raise InputError(
@@ -325,6 +335,11 @@ class Probe:
         raise InputError(
             f"`points` does not lead to one tensor with a point for each row of {name}"
         )
+
+
+def _pattern(like: Tensor) -> Tensor:
+    """Uneven values, which no normalisation cancels. A checkpoint gets the same ones again."""
+    return torch.arange(like.numel(), device=like.device).cos().view(like.shape).to(like.dtype)
 
 
 def _each_once(network: nn.Module, names: list[str]) -> list[str]:

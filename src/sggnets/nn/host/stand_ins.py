@@ -6,7 +6,6 @@ weights with the originals. A checkpoint keeps the copies that it was given.
 """
 
 from collections.abc import Callable, Collection
-from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -16,37 +15,39 @@ from torch import nn
 Around = Callable[..., Any]
 
 
-def parents(network: nn.Module, watched: Collection[str]) -> list[str]:
-    """The names of the modules that are or contain a watched one, each module once."""
-    targets = {network.get_submodule(name) for name in watched}
-    return [
-        name for name, module in network.named_modules() if not targets.isdisjoint(module.modules())
-    ]
+def _wrapped(around: Around, name: str, forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Not a `partial`: the compiler would start again for each new one."""
+
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return around(name, forward, *args, **kwargs)
+
+    return wrapped
 
 
 class StandIn:
-    """A `network` for one call, in which `around` runs in place of the watched modules.
+    """A `network` for one call, in which `around` runs in place of the watched modules."""
 
-    Args:
-        copied: What `parents` gives.
-    """
-
-    def __init__(
-        self, network: nn.Module, watched: Collection[str], copied: Collection[str], around: Around
-    ) -> None:
-        originals = [network.get_submodule(name) for name in copied]
-        self.copies = {module: object.__new__(type(module)) for module in originals}
+    def __init__(self, network: nn.Module, watched: Collection[str], around: Around) -> None:
+        targets = {network.get_submodule(name): name for name in watched}
+        self.copies: dict[nn.Module, nn.Module] = {}
+        self._copy_parents(network, targets)
         self.states = {}
         for module, copy in self.copies.items():
             state = nn.Module.__getstate__(module)
             self.states[module] = {key: self._redirected(value) for key, value in state.items()}
             copy.__dict__.update(self.states[module])
-        for name in watched:
-            module = network.get_submodule(name)
+        for module, name in targets.items():
             copy = self.copies[module]
-            forward = partial(around, name, copy.forward)
+            forward = _wrapped(around, name, copy.forward)
             copy.__dict__["forward"] = self.states[module]["forward"] = forward
         self.network = self.copies[network]
+
+    def _copy_parents(self, module: nn.Module, targets: Collection[nn.Module]) -> bool:
+        """Make a blank copy of each module that is or holds a target. Is this one of them?"""
+        holding = [self._copy_parents(child, targets) for child in module.children()]
+        if module in targets or any(holding):
+            self.copies[module] = object.__new__(type(module))
+        return module in self.copies
 
     def _redirected(self, value: Any) -> Any:
         """An attribute that refers to the copies instead; the same object, if it names none."""
