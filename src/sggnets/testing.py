@@ -165,9 +165,9 @@ def _first_that_runs(
                 return copy, inputs, copy(inputs)
             except Exception as error:  # A network may refuse a layout or a type in any way.
                 errors.append(error)
-    error = errors[-len(forms)]
-    error.add_note("To test a network on other inputs, pass them after it.")
-    raise error
+    cause = errors[-len(forms)]
+    cause.add_note("To test a network on other inputs, pass them after it.")
+    raise cause
 
 
 def _spread(outputs: list[Tensor], count: int) -> float:

@@ -146,7 +146,7 @@ def test_of_two_orders_the_one_that_the_features_have_is_taken():
 
 
 @pytest.mark.parametrize(
-    "reorder", [lambda x: x.flip(1), lambda x: torch.cat([x[:, :20], x[:, 20:].flip(1)], 1)]
+    "reorder", [lambda x: x.flip(1), lambda x: torch.cat([x[:, :30], x[:, 30:].flip(1)], 1)]
 )
 def test_features_reordered_without_their_points_are_refused_until_those_are_named(reorder):
     inner, points = Host(nn.Linear(3, 8), lambda layer, p: reorder(layer(p))), clouds(2, 40)
@@ -204,6 +204,17 @@ def test_attention_gets_the_features_and_its_map_does_not(batch_first):
         attach(network, "stage", points, output=1)
 
 
+def test_a_layer_inside_a_fused_transformer_keeps_its_plugin_in_inference():
+    network = nn.Sequential(nn.Linear(3, 8), nn.TransformerEncoderLayer(8, 2, 8, batch_first=True))
+    points = torch.rand(2, 40, 3)
+    plugged = attach(network.eval(), "1.self_attn", points, width=2)
+    nn.init.normal_(plugged.taps[0].projection.weight)
+    expected = plugged(points)
+    with torch.no_grad():
+        torch.testing.assert_close(plugged(points), expected)
+        assert not torch.allclose(network(points), expected, atol=0.01)
+
+
 @pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 3, 2, 1), (0, 1, 2, 3), (0, 1, 3, 2)])
 def test_edge_tensors(order):
     def edges(layer, p):
@@ -230,6 +241,13 @@ def test_a_layer_that_runs_twice_uses_the_points_of_each_call():
     nn.init.normal_(tap.projection.weight)
     expected = [tap.projection(tap.sgg(own, origin)) for own in (points, points[:, ::2])]
     torch.testing.assert_close(plugged(points) - network(points), torch.cat(expected, 1))
+
+
+def test_attaching_again_keeps_the_first_plugin():
+    points = torch.rand(2, 40, 3)
+    first = attach(nn.Sequential(nn.Sequential(nn.Linear(3, 8))).eval(), "0.0", points, width=2)
+    nn.init.normal_(first.taps[0].projection.weight)
+    assert torch.equal(attach(first, "network.0", points, width=2)(points), first(points))
 
 
 class Restless(nn.Module):
@@ -273,18 +291,18 @@ def test_probing_leaves_no_mark_on_a_network_that_samples_at_random():
     assert network.steps == 1
 
 
+def test_a_stage_that_thins_only_clouds_larger_than_the_example():
+    network, points = Host(nn.Linear(3, 8), lambda stage, p: stage(p[:, :40])), clouds(2, 50)
+    assert_lands(network, clouds(2, 40), points, points[:, :40])
+
+
 def test_a_call_unlike_the_example_is_refused():
-    network = Host(nn.Linear(3, 8), lambda stage, p: stage(p))
-    plugged = attach(
-        Host(network, lambda stage, p: stage(p)[:, :40]), "stage", torch.rand(2, 40, 3)
-    )
+    network = nn.Sequential(Host(nn.Linear(3, 8), lambda layer, p: layer(p)[:, :40]))
+    plugged = attach(network, "0", torch.rand(2, 40, 3))
     with pytest.raises(InputError, match="expected points of shape"):
         plugged(torch.rand(2, 3, 40))
-    network = Host(
-        Host(nn.Linear(3, 8), lambda layer, p: layer(p)[:, :40]), lambda stage, p: stage(p)
-    )
     with pytest.raises(InputError, match="does not fit what the example showed"):
-        attach(network, "stage", torch.rand(2, 40, 3))(torch.rand(2, 50, 3))
+        plugged(torch.rand(2, 50, 3))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Adding SGG features to a network without editing it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import nn
@@ -10,9 +10,9 @@ from ..errors import InputError
 from ..names import check_choice
 from .host.candidates import Hints
 from .host.inputs import Wrapper, argument_names, find_inputs, known_layout
-from .host.layouts import check_layout, size
+from .host.layouts import check_layout
 from .host.locate import Call, PointsFunction
-from .host.nested import Path, replaced, tensors
+from .host.nested import Path
 from .host.probing import Probe
 from .host.scratch import keeping_generators
 from .layers import evaluating
@@ -21,7 +21,7 @@ from .tap import Tap
 
 Value = TypeVar("Value")
 # One value for all stages, or values for some of them by name.
-PerStage = Value | Mapping[str, Value] | None
+PerStage: TypeAlias = Value | Mapping[str, Value] | None
 
 
 class Attached(Wrapper):
@@ -37,7 +37,7 @@ class Attached(Wrapper):
         super().__init__(network, channels_first)
         self.taps = nn.ModuleList(taps).train(network.training)
         self.after, self.functions = [tap.stage for tap in taps], functions
-        sources = [source for tap in taps for source in tap.reading.sources()]
+        sources = [source for tap in taps for each in tap.readings for source in each.sources()]
         self.watched = sorted({*self.after, *(source.module for source in sources)} - {""})
         self.selections = sorted({each.path[0] for each in sources if each.kind == "computed"})
 
@@ -47,21 +47,7 @@ class Attached(Wrapper):
         return call.run(self.network, inputs, self.watched)
 
     def _add_features(self, call: Call, stage: str, output: Any) -> Any:
-        tap = cast(Tap, self.taps[self.after.index(stage)])
-        reading = tap.reading
-        features = tensors(output).get(reading.output)
-        clouds = None if features is None else call.fetch(reading, stage, features)
-        if (
-            features is None
-            or clouds is None
-            or size(features, reading.layout, "C") != reading.channels
-        ):
-            raise InputError(
-                f"this call does not fit what the example showed ({tap.extra_repr()}); "
-                "attach with an example like it, or name the stage's `points`"
-            )
-        places = [path for path, tensor in tensors(output).items() if tensor is features]
-        return replaced(output, dict.fromkeys(places, tap(features, clouds, call.clouds)))
+        return self.taps[self.after.index(stage)](call, output)
 
 
 def attach(
@@ -84,7 +70,7 @@ def attach(
     parameters, and leaves the network itself and the random generators as they were.
 
     Which output holds a stage's features, their layout and their points are inferred from the
-    example, and verified by running copies of the network on it with single points nudged.
+    example, and verified by running copies of the network on it, reordered and nudged.
     Printing the result shows them. `output`, `layout` and `points` say them instead, each as one
     value for all stages, or as a dict by stage.
 
@@ -122,9 +108,9 @@ def attach(
             with torch.no_grad(), evaluating(network):  # Their first call gives them a shape.
                 inputs.call(network)
         probe, taps = Probe(network, inputs, hints), []
-        for name, reading in probe.readings().items():
+        for name, readings in probe.readings().items():
             like = probe.features[name]
-            tap = Tap(name, reading, width, options)
+            tap = Tap(name, readings, width, options)
             taps.append(tap.to(like.device, torch.promote_types(like.dtype, torch.float32)))
     is_dense = clouds.batch is None
     return Attached(network, taps, probe.functions, inputs.channels_first if is_dense else None)

@@ -1,6 +1,6 @@
 """The plugin at one stage of a user's network."""
 
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,8 @@ from .. import ops
 from ..errors import InputError
 from .host.clouds import Clouds, in_row_order
 from .host.layouts import from_rows
-from .host.locate import Reading
-from .host.nested import subscripts
+from .host.locate import Call, Reading
+from .host.nested import replaced, subscripts, tensors
 from .sggconv import COMPONENTS, SGGConv, SGGOptions, SSGGConvMdl
 
 
@@ -18,36 +18,46 @@ class Tap(nn.Module):
     r"""Adds :math:`W \mathrm{SGG}(p)` to a stage's features, with W starting at zero."""
 
     def __init__(
-        self, stage: str, reading: Reading, width: int, options: SGGOptions | None
+        self, stage: str, readings: list[Reading], width: int, options: SGGOptions | None
     ) -> None:
         super().__init__()
-        self.stage, self.reading = stage, reading
+        self.stage, self.readings = stage, readings  # The first that fits a call is used.
         self.sgg = SSGGConvMdl(width, options)
-        self.projection = nn.Linear(self.sgg.out_channels, reading.channels, bias=False)
+        self.projection = nn.Linear(self.sgg.out_channels, readings[0].channels, bias=False)
         nn.init.zeros_(self.projection.weight)
 
     def extra_repr(self) -> str:
-        reading = self.reading
+        reading = self.readings[0]
         text = (
             f"after {self.stage}: output{subscripts(reading.output)} in layout {reading.layout}, "
             f"{reading.channels} channels, points from {reading.points}"
         )
         return text if reading.batch is None else f"{text}, batch from {reading.batch}"
 
-    def forward(self, features: Tensor, clouds: Clouds, whole: Clouds) -> Tensor:
-        """`clouds` are the stage's points, and `whole` the network's."""
-        origins = (whole if self.reading.from_input else clouds).centroids()
+    def forward(self, call: Call, output: Any) -> Any:
+        """The stage's output, with the features added."""
+        found = tensors(output)
+        for reading in self.readings:
+            if (features := found.get(reading.output)) is None:
+                continue
+            if (clouds := call.fetch(reading, self.stage, features)) is not None:
+                origins = (call.clouds if reading.from_input else clouds).centroids()
+                rows = self.projection(self._describe(clouds, origins))
+                changed = features + from_rows(rows, features, reading.layout).to(features.dtype)
+                return replaced(
+                    output, {path: changed for path in found if found[path] is features}
+                )
+        raise InputError(
+            f"this call does not fit what the example showed ({self.extra_repr()}); "
+            "attach with an example like it, or name the stage's `points`"
+        )
+
+    def _describe(self, clouds: Clouds, origins: Tensor) -> Tensor:
         if clouds.batch is None:
             # A strided sample would tie an exported graph to the example's remainder.
             points = clouds.points.clone(memory_format=torch.contiguous_format)
-            described = self.sgg(points, origins)
-        else:
-            described = self._ragged(clouds, origins)
-        added = from_rows(self.projection(described), features, self.reading.layout)
-        return features + added.to(features.dtype)
-
-    def _ragged(self, clouds: Clouds, origins: Tensor) -> Tensor:
-        """Edges are described cloud by cloud; then batch norm sees all of them together."""
+            return self.sgg(points, origins)
+        # Edges are described cloud by cloud; then batch norm sees all of them together.
         members = clouds.members()
         parts = [
             self._edges(clouds.points[rows], origins[cloud]) for cloud, rows in members.items()

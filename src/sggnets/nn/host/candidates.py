@@ -107,12 +107,12 @@ def same_clouds(first: Clouds, second: Clouds) -> bool:
 
 
 def _sources(call: Call, stage: str, rows: int) -> dict[Source, Tensor]:
-    """From the most to the least direct."""
+    """The best first: the input, since a learned transform may only start as the identity."""
     seen = dict(reversed(call.seen.items()))
     own = {source: seen[source] for source in seen if source.module == stage}
     given = {source: seen[source] for source in seen if source.kind == "input"}
     computed = sorted(call.computed(stage, rows).items(), key=lambda item: item[0].path[2])
-    return own | given | seen | dict(computed)
+    return given | own | seen | dict(computed)
 
 
 def _is_allowed(source: Source, hints: Hints) -> bool:

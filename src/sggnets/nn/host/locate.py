@@ -184,6 +184,8 @@ class Call:
         """The points of a stage that has just returned, if they are there and fit its features."""
         if features.ndim != len(reading.layout):
             return None
+        if size(features, reading.layout, "C") != reading.channels:
+            return None
         sources = reading.sources()
         if any(source.kind == "computed" for source in sources):
             # When a checkpoint runs the stage again, nothing is recorded, and these stay.

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...errors import InputError
@@ -18,10 +18,11 @@ from .candidates import (
     possible_layouts,
     same_clouds,
 )
-from .evidence import Evidence, Sight, radius
+from .changes import Changes
+from .evidence import Evidence, Sight
 from .inputs import Inputs, has_size
 from .layouts import to_rows
-from .locate import SELECTIONS, Call, Reading
+from .locate import INPUT_POINTS, SELECTIONS, Call, Reading
 from .nested import Path, float_tensors, replaced, subscripts, tensors
 from .scratch import scratch_copy, seeded
 
@@ -32,6 +33,10 @@ _MOST_SHUFFLES, _NUDGES_PER_SHUFFLE = 18, 4
 
 # A stage, and which of its calls.
 Site = tuple[str, int]
+# A site, and which of its candidates.
+_Key = tuple[Site, int]
+_Sights = dict[_Key, dict[int, Sight]]
+_See = Callable[[Inputs], _Sights]
 
 
 @dataclass
@@ -53,7 +58,7 @@ class _Trial:
         if accepted:
             best = max(self.evidence[number].strength for number in accepted)
             # A shifted copy of the points does as well as they do; the earlier is more direct.
-            first = next(each for each in accepted if self.evidence[each].strength > best - 0.1)
+            first = next(each for each in accepted if self.evidence[each].strength >= best - 0.1)
             self.winner = self.candidates[first]
 
 
@@ -61,14 +66,14 @@ class Probe:
     def __init__(self, network: nn.Module, example: Inputs, hints: dict[str, Hints]) -> None:
         self.network, self.example, self.hints = network, example, hints
         self.functions = {name: own.points for name, own in hints.items() if callable(own.points)}
-        self.generator = torch.Generator().manual_seed(0)
-        self.members = example.clouds().members()
+        self.changes = Changes(example)
+        self.count = len(self.changes.members)
         self.device = example.clouds().points.device
         self.features: dict[str, Tensor] = {}  # What each stage gave for the example.
 
-    def readings(self) -> dict[str, Reading]:
-        """For each stage, the most direct reading that holds in all its calls and both modes."""
-        inputs = self._shuffled()
+    def readings(self) -> dict[str, list[Reading]]:
+        """For each stage, readings that hold in all its calls and both modes, the best first."""
+        inputs = self.changes.shuffled()
         outputs = self._outputs(inputs)
         trials = self._trials(inputs, outputs, training=False)
         self._verify(trials, training=False)
@@ -165,7 +170,7 @@ class Probe:
                     f"no gradient comes back to {name}'s output{subscripts(path)}, so the plugin "
                     "would never learn; name another with `after` or `output`"
                 )
-            chosen[name] = likeliest_features(reached, len(self.members))
+            chosen[name] = likeliest_features(reached, self.count)
             self.features[name] = reached[chosen[name]]
         return chosen
 
@@ -180,8 +185,9 @@ class Probe:
                 if tensor.ndim > 3 or not has_size(tensor, (3,))
             }
             # Beside features for each point, three channels are coordinates.
-            count = len(self.members)
-            per_point = any(each.ndim > 2 or each.shape[:1] > (count,) for each in wide.values())
+            per_point = any(
+                each.ndim > 2 or each.shape[:1] > (self.count,) for each in wide.values()
+            )
             return wide if per_point else found
         if wanted not in found:
             paths = ", ".join(f"output{subscripts(path)}" for path in found)
@@ -198,7 +204,7 @@ class Probe:
             if (features := tensors(output).get(outputs[name])) is None:
                 raise InputError(f"{name} does not always return its features in the same place")
             stage = self.network.get_submodule(name)
-            layouts = possible_layouts(features, len(self.members), stage, hints)
+            layouts = possible_layouts(features, self.count, stage, hints)
             if not layouts:
                 raise InputError(
                     f"{name} returns {list(features.shape)}; expected features for each point, "
@@ -230,33 +236,58 @@ class Probe:
         return trials
 
     def _verify(self, trials: dict[Site, _Trial], *, training: bool) -> None:
-        """Nudge one point of each cloud at a time, until each trial has a winner or no hope."""
+        """Gather evidence, until each trial has a winner or no hope."""
         for seed in range(_MOST_SHUFFLES):
             if not any(trial.open() for trial in trials.values()):
                 return
-            inputs = self._shuffled()
-            before = self._sights(inputs, trials, training, seed)
-            precision = torch.finfo(inputs.clouds().points.dtype).eps
-            share = max(_NUDGES[seed % len(_NUDGES)], 4 * precision)
-            for turn in range(_NUDGES_PER_SHUFFLE):
-                # The coarsest stage's points are usually those of all the finer stages too.
-                waiting = [key for key in before if key[1] in trials[key[0]].open()]
-                waiting.sort(key=lambda key: sum(len(each.points) for each in before[key].values()))
-                if not waiting:
-                    break
-                aim = waiting[0] if turn % 2 == 0 else waiting[self._pick(len(waiting))]
-                direction = F.normalize(self._noise(3), dim=0)
-                nudged = self._nudged(inputs, before[aim], direction, share)
-                for key, sights in self._sights(nudged, trials, training, seed).items():
-                    evidence = trials[key[0]].evidence[key[1]]
-                    for cloud in sights.keys() & before.get(key, {}).keys():
-                        evidence.add(before[key][cloud], sights[cloud], direction, share)
-                for trial in trials.values():
-                    trial.decide()
+            inputs = self.changes.shuffled()
+            see = partial(self._sights, trials=trials, training=training, seed=seed)
+            before = see(inputs)
+            self._reorder(trials, inputs, before, see)
+            self._nudge(trials, inputs, before, see, _NUDGES[seed % len(_NUDGES)])
+
+    def _reorder(
+        self, trials: dict[Site, _Trial], inputs: Inputs, before: _Sights, see: _See
+    ) -> None:
+        """Exchange a stage's points among themselves, once for each size of stage."""
+        by_size: dict[int, list[_Key]] = {}
+        for site, number in before:
+            trial = trials[site]
+            if (
+                trial.candidates[number].readings[0].from_input
+                and trial.evidence[number].follows_order
+            ):
+                by_size.setdefault(_count(before[site, number]), []).append((site, number))
+        for keys in by_size.values():
+            after = see(self.changes.reordered(inputs, before[keys[0]]))
+            for site, number in keys:
+                for old, new in _pairs(before, after, (site, number)):
+                    trials[site].evidence[number].add_reordering(old, new)
+        for trial in trials.values():
+            trial.decide()
+
+    def _nudge(
+        self, trials: dict[Site, _Trial], inputs: Inputs, before: _Sights, see: _See, share: float
+    ) -> None:
+        share = max(share, 4 * torch.finfo(inputs.clouds().points.dtype).eps)
+        for turn in range(_NUDGES_PER_SHUFFLE):
+            waiting = [(site, number) for site, number in before if number in trials[site].open()]
+            if not waiting:
+                return
+            # The coarsest stage's points are usually those of all the finer stages too.
+            coarsest = min(waiting, key=lambda key: _count(before[key]))
+            aim = coarsest if turn % 2 == 0 else waiting[self.changes.pick(len(waiting))]
+            nudged, direction = self.changes.nudged(inputs, before[aim], share)
+            after = see(nudged)
+            for site, number in waiting:
+                for old, new in _pairs(before, after, (site, number)):
+                    trials[site].evidence[number].add_nudge(old, new, direction, share)
+            for trial in trials.values():
+                trial.decide()
 
     def _sights(
         self, inputs: Inputs, trials: dict[Site, _Trial], training: bool, seed: int
-    ) -> dict[tuple[Site, int], dict[int, Sight]]:
+    ) -> _Sights:
         """Each cloud's features and points, by each candidate that is still open."""
         readings = {
             (site, number): trial.candidates[number].readings[0]
@@ -273,7 +304,7 @@ class Probe:
                 if (clouds := call.fetch(reading, site[0], features)) is not None:
                     rows, points = to_rows(features, reading.layout), clouds.points.reshape(-1, 3)
                     sights[key] = {
-                        cloud: Sight(rows[members].cpu(), points[members].cpu().double())
+                        cloud: Sight(rows[members].cpu().double(), points[members].cpu().double())
                         for cloud, members in clouds.members().items()
                     }
             return output
@@ -284,47 +315,17 @@ class Probe:
         self._run(inputs, look, training=training, watched=watched, records=records, seed=seed)
         return sights
 
-    def _shuffled(self) -> Inputs:
-        """The example in a new order and without ties, so that no two tensors agree by chance."""
-        rows = self.example.rows(self.example.points).detach()
-        flat = rows.reshape(-1, rows.shape[-1]).clone()
-        for members in self.members.values():
-            cloud = flat[members[torch.randperm(len(members), generator=self.generator)]]
-            spread = 0.01 * radius(cloud[:, :3].double()) or 0.3
-            cloud[:, :3] += (spread * self._noise(len(cloud), 3)).to(cloud)
-            flat[members] = cloud
-        return self.example.with_rows({self.example.points: flat.view(rows.shape)})
-
-    def _nudged(
-        self, inputs: Inputs, sights: dict[int, Sight], direction: Tensor, share: float
-    ) -> Inputs:
-        """With one point of each cloud moved, and its features changed: one that is in sight."""
-        points = inputs.clouds().points.reshape(-1, 3).cpu().double()
-        changes = {
-            path: inputs.rows(path).detach().contiguous().clone() for path in inputs.per_point()
-        }
-        for cloud, sight in sights.items():
-            members = self.members[cloud].cpu()
-            row = members[_nearest(points[members], sight.points, self._pick(len(sight.points)))]
-            for path, rows in changes.items():
-                values = rows.view(-1, rows.shape[-1])[row]
-                step = share * float(values.abs().max()) * self._noise(len(values))
-                if path == inputs.points:
-                    step[:3] = share * radius(points[members]) * direction
-                values += step.to(values)
-        return inputs.with_rows(changes)
-
-    def _noise(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator, dtype=torch.float64)
-
-    def _pick(self, count: int) -> int:
-        return int(torch.randint(count, (), generator=self.generator))
-
-    def _common(self, name: str, trials: list[_Trial]) -> Reading:
+    def _common(self, name: str, trials: list[_Trial]) -> list[Reading]:
         winners = [trial.winner.readings if trial.winner else [] for trial in trials]
-        for reading in winners[0]:
-            if all(reading in others for others in winners):
-                return reading
+        common = [each for each in winners[0] if all(each in others for others in winners)]
+        if common and common[0].points == INPUT_POINTS:
+            # The stage may thin only clouds that are larger than the example's.
+            own = [
+                each for each in common if each.points[:2] in (("returned", name), ("given", name))
+            ]
+            return [common[0], *own[:1]]
+        if common:
+            return common[:1]
         stage = f"{name}, which returns {list(self.features[name].shape)},"
         layouts = {each.readings[0].layout for trial in trials for each in trial.candidates}
         if self.hints[name].points is None:
@@ -381,10 +382,10 @@ def _carry_over(settled: _Trial | None, trial: _Trial) -> None:
                 trial.winner = candidate
 
 
-def _nearest(cloud: Tensor, sample: Tensor, row: int) -> int:
-    """The point of a cloud that a row of its sample comes from, shifted and scaled or not."""
-    distances = (cloud - sample[row]).norm(dim=1)
-    if distances.min() > 0:
-        scale = radius(cloud) / (radius(sample) or 1)
-        distances = (cloud - cloud.mean(0) - scale * (sample[row] - sample.mean(0))).norm(dim=1)
-    return int(distances.argmin())
+def _count(sights: dict[int, Sight]) -> int:
+    return sum(len(sight.points) for sight in sights.values())
+
+
+def _pairs(before: _Sights, after: _Sights, key: _Key) -> list[tuple[Sight, Sight]]:
+    later = after.get(key, {})
+    return [(sight, later[cloud]) for cloud, sight in before[key].items() if cloud in later]

@@ -22,7 +22,7 @@ def scratch_copy(network: nn.Module) -> nn.Module:
     copies: dict[int, Any] = {
         id(weight): nn.Parameter(weight.detach(), weight.requires_grad)
         for weight in network.parameters()
-        if type(weight) is nn.Parameter
+        if type(weight) is nn.Parameter and not weight.is_inference()
     }
     attributes = [value for module in network.modules() for value in vars(module).values()]
     for tensor in tensors(attributes).values():

@@ -15,13 +15,27 @@ from torch import nn
 Around = Callable[..., Any]
 
 
-def _wrapped(around: Around, name: str, forward: Callable[..., Any]) -> Callable[..., Any]:
-    """Not a `partial`: the compiler would start again for each new one."""
+def _idle_hook() -> dict[str, dict[Any, Any]]:
+    """What a forward hook that does nothing adds to a module's attributes."""
+    module = nn.Module()
+    module.register_forward_hook(lambda *_: None)
+    return {key: value for key, value in vars(module).items() if isinstance(value, dict) and value}
 
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
+
+# Fused layers, such as `nn.TransformerEncoderLayer`, call their parts only if those have hooks.
+_IDLE_HOOK = _idle_hook()
+
+
+def _wrapped(around: Around, name: str, module: nn.Module) -> MethodType:
+    """The new `forward`. As a method, it moves on to the copies that a nested stand-in makes."""
+    forward = module.forward
+
+    def wrapped(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if self is not module and isinstance(forward, MethodType) and forward.__self__ is module:
+            return around(name, MethodType(forward.__func__, self), *args, **kwargs)
         return around(name, forward, *args, **kwargs)
 
-    return wrapped
+    return MethodType(wrapped, module)
 
 
 class StandIn:
@@ -34,12 +48,11 @@ class StandIn:
         self.states = {}
         for module, copy in self.copies.items():
             state = nn.Module.__getstate__(module)
-            self.states[module] = {key: self._redirected(value) for key, value in state.items()}
-            copy.__dict__.update(self.states[module])
-        for module, name in targets.items():
-            copy = self.copies[module]
-            forward = _wrapped(around, name, copy.forward)
-            copy.__dict__["forward"] = self.states[module]["forward"] = forward
+            copy.__dict__.update({key: self._redirected(value) for key, value in state.items()})
+            if module in targets:
+                copy.__dict__.update({key: {**state[key], **_IDLE_HOOK[key]} for key in _IDLE_HOOK})
+                copy.__dict__["forward"] = _wrapped(around, targets[module], copy)
+            self.states[module] = dict(copy.__dict__)
         self.network = self.copies[network]
 
     def _copy_parents(self, module: nn.Module, targets: Collection[nn.Module]) -> bool:
