@@ -1,6 +1,6 @@
 """The plugin at one stage of a user's network."""
 
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from .host.clouds import Clouds, in_row_order
 from .host.layouts import from_rows
 from .host.locate import Call, Reading
 from .host.nested import replaced, subscripts, tensors
-from .sggconv import COMPONENTS, SGGConv, SGGOptions, SSGGConvMdl
+from .sggconv import COMPONENTS, SGGOptions, SSGGConvMdl
 
 
 class Tap(nn.Module):
@@ -62,8 +62,11 @@ class Tap(nn.Module):
         parts = [
             self._edges(clouds.points[rows], origins[cloud]) for cloud, rows in members.items()
         ]
-        layers = [layer for conv in self.sgg.convs for layer in cast(SGGConv, conv).on_edges()]
-        return ops.edge_chain(in_row_order(parts, members)[None], layers)[0]
+        edges, outputs = in_row_order(parts, members)[None].to(self.projection.weight.dtype), []
+        for conv in self.sgg.convs:
+            edges, pooled = conv(edges)
+            outputs.append(pooled[0])
+        return torch.cat(outputs, dim=1)
 
     def _edges(self, points: Tensor, origin: Tensor) -> Tensor:
         """`[N, k, components]`. A smaller cloud repeats its edges, which leaves their maximum."""

@@ -26,16 +26,23 @@ def _idle_hook() -> dict[str, dict[Any, Any]]:
 _IDLE_HOOK = _idle_hook()
 
 
-def _wrapped(around: Around, name: str, module: nn.Module) -> MethodType:
-    """The new `forward`. As a method, it moves on to the copies that a nested stand-in makes."""
-    forward = module.forward
+def _intercept(copy: nn.Module, layers: tuple[tuple[Around, str], ...]) -> None:
+    """A copy keeps its layers and its plain `forward`, for a nested stand-in to copy in turn."""
+    forward = copy.__dict__.get("plain_forward", copy.forward)
+    copy.__dict__.update({"plain_forward": forward, "stand_in_layers": layers})
+    for around, name in layers:
+        forward = _wrapped(around, name, forward)
+    copy.__dict__["forward"] = forward
+    copy.__dict__.update({key: {**copy.__dict__[key], **_IDLE_HOOK[key]} for key in _IDLE_HOOK})
 
-    def wrapped(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if self is not module and isinstance(forward, MethodType) and forward.__self__ is module:
-            return around(name, MethodType(forward.__func__, self), *args, **kwargs)
+
+def _wrapped(around: Around, name: str, forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Not a `partial`: the compiler would start again for each new one."""
+
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
         return around(name, forward, *args, **kwargs)
 
-    return MethodType(wrapped, module)
+    return wrapped
 
 
 class StandIn:
@@ -49,9 +56,11 @@ class StandIn:
         for module, copy in self.copies.items():
             state = nn.Module.__getstate__(module)
             copy.__dict__.update({key: self._redirected(value) for key, value in state.items()})
+            layers = state.get("stand_in_layers", ())
             if module in targets:
-                copy.__dict__.update({key: {**state[key], **_IDLE_HOOK[key]} for key in _IDLE_HOOK})
-                copy.__dict__["forward"] = _wrapped(around, targets[module], copy)
+                layers = (*layers, (around, targets[module]))
+            if layers:
+                _intercept(copy, layers)
             self.states[module] = dict(copy.__dict__)
         self.network = self.copies[network]
 
