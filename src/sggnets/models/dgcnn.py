@@ -1,12 +1,16 @@
 """DGCNN, from "Dynamic Graph CNN for Learning on Point Clouds" (Wang et al., 2019)."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
 from .. import ops
+from ..errors import InputError
+from ..names import check_choice
 from ..nn import MSGGConvMdl
 from ..nn.edge_conv import EdgeConv
-from ..nn.layers import Chain, Dense, join, map_with_shared
+from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_rows, with_maximum
 from ..ops._common import full_precision
 from .base import Backbone, ModelConfig, Plugin
 
@@ -26,7 +30,7 @@ class Alignment(nn.Module):
         nn.init.eye_(self.matrix.bias.view(3, 3))
 
     def forward(self, points: Tensor, neighbours: Tensor) -> Tensor:
-        code = self.hidden(self.cloud.pool(self.edges(points, neighbours)))
+        code = self.hidden(pool_rows(self.cloud, self.edges(points, neighbours)))
         with full_precision(points):
             return points @ self.matrix(code.to(points.dtype)).view(-1, 3, 3)
 
@@ -36,14 +40,32 @@ class DGCNN(Backbone):
 
     Args:
         k: Neighbours in the backbone's graphs: 20, or 40 in part segmentation.
+        first_graph: What the first graph is built on: the "points"; or the last three features,
+            their "position" in the room, as in the reference's scenes.
+        widened_graphs: Whether later graphs are built on the plugin's channels too. Without them,
+            a backbone that gains the plugin keeps its graphs.
     """
 
-    def __init__(self, config: ModelConfig, plugin: Plugin | None, *, k: int | None = None) -> None:
+    def __init__(
+        self,
+        config: ModelConfig,
+        plugin: Plugin | None,
+        *,
+        k: int | None = None,
+        first_graph: Literal["points", "position"] = "points",
+        widened_graphs: bool = True,
+    ) -> None:
         super().__init__(config)
-        classify, parts = config.task == "classification", config.task == "part-segmentation"
-        self.k = k or (40 if parts else 20)
+        check_choice("first graph", first_graph, ("points", "position"))
+        if first_graph == "position" and config.num_features < 3:
+            raise InputError("a `first_graph` on position needs features that end with it")
+        self.first_graph, self.widened_graphs = first_graph, widened_graphs
+        classify, parts = not config.kind.per_point, config.kind.categories
+        self.k = self.resolve("k", k or None, 40 if parts else 20)
         stages = [[64], [64], [128], [256]] if classify else [[64, 64], [64, 64], [64]]
-        self.sgg = plugin and MSGGConvMdl(plugin.widths_or([32])[0], plugin.options, len(stages))
+        self.sgg = plugin and MSGGConvMdl(
+            self.plugin_widths(plugin, [32])[0], plugin.options, len(stages)
+        )
         added = self.sgg.widths if self.sgg else [0] * len(stages)
         outputs = [stage[-1] + extra for stage, extra in zip(stages, added, strict=True)]
         inputs = [3 + config.feature_channels, *outputs[:-1]]
@@ -65,14 +87,12 @@ class DGCNN(Backbone):
             )
             return
         width = 256 if parts else 512
-        self.spread = Dense(1024 + 64 * bool(count) + sum(outputs), width, slope=SLOPE)
-        self.head = nn.Sequential(
-            *[nn.Dropout(0.5)] * parts,
-            Dense(width, 256, slope=SLOPE),
-            nn.Dropout(0.5),
-            *[Dense(256, 128, slope=SLOPE)] * parts,
-            nn.Linear(128 if parts else 256, config.num_classes, bias=False),
-        )
+        self.spread = Dense(1024 + (64 if count else 0) + sum(outputs), width, slope=SLOPE)
+        layers = [Dense(width, 256, slope=SLOPE), nn.Dropout(0.5)]
+        if parts:
+            layers = [nn.Dropout(0.5), *layers, Dense(256, 128, slope=SLOPE)]
+        output = nn.Linear(128 if parts else 256, config.num_classes, bias=False)
+        self.head = nn.Sequential(*layers, output)
 
     def trunk(self, points: Tensor, features: Tensor | None, category: Tensor) -> Tensor:
         k = min(self.k, points.shape[1])
@@ -81,15 +101,19 @@ class DGCNN(Backbone):
         if self.alignment:
             points = self.alignment(points, ops.knn(points, k))
         with full_precision(points):  # Offsets between coordinates would vanish in bfloat16.
-            stages = [join(self.convs[0](join(points, features), ops.knn(points, k)), added[0])]
+            x = join(points, features)
+            space = x[..., -3:] if self.first_graph == "position" else points
+            x = self.convs[0](x, ops.knn(space, k))
+        stages = [join(x, added[0])]
         for conv, extra in zip(self.convs[1:], added[1:], strict=True):
-            stages.append(join(conv(stages[-1], ops.knn(stages[-1], k)), extra))
+            x = conv(stages[-1], ops.knn(stages[-1] if self.widened_graphs else x, k))
+            stages.append(join(x, extra))
         local = torch.cat(stages, dim=2)
-        if self.config.task == "classification":
-            fused, largest = ops.norm_pool(self.fuse.linear(local), self.fuse.norm, SLOPE)
+        if not self.config.kind.per_point:
+            fused, largest = with_maximum(self.fuse, local)
             return join(largest, fused.mean(1))
         shared = join(
-            self.fuse.pool(self.fuse.linear(local)),
+            pool_rows(self.fuse, local),
             self.category(category) if self.category else None,
         )
-        return self.spread.activate(map_with_shared(self.spread.linear, shared, local))
+        return apply_with_shared(self.spread, shared, local)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .. import ops
 from ..errors import InputError
 from ..nn import SSGGConvMdl
-from ..nn.layers import Chain, Dense, join, map_with_shared, pool_edges
+from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_edges
 from ..nn.reference_axes import global_axis, local_axes
 from ..ops._common import full_precision
 from ..ops.ring_features import ring_features
@@ -46,8 +46,7 @@ class RIConv(nn.Module):
         else:
             neighbours = ops.knn(source.points, min(self.k, size), centres.points)
         features, neighbours = ring_features(*source[:2], *centres[:2], neighbours)
-        layers = [*self.lift.layers, self.mix]
-        return pool_edges(layers, features, source.x, neighbours, joining=len(self.lift))
+        return pool_edges([self.lift, self.mix], features, source.x, neighbours, joining=1)
 
 
 class RIConvPP(Backbone):
@@ -67,13 +66,16 @@ class RIConvPP(Backbone):
         axis_k: int = 64,
     ) -> None:
         super().__init__(config)
-        classify = config.task == "classification"
-        self.centres = centres or ((1024, 512, 256, 128) if classify else (512, 256, 128, 64))
+        classify = not config.kind.per_point
+        usual: Sequence[int] = (1024, 512, 256, 128) if classify else (512, 256, 128, 64)
+        self.centres = self.resolve("centres", centres or None, usual)
         if len(self.centres) != 4:
             raise InputError(f"expected the centres of 4 levels, got {list(self.centres)}")
         self.axis_k, factor = axis_k, 1 if classify else 2
         pooled = [factor * width for width in (32, 64, 128, 256)]
-        added = plugin.widths_or([factor * m for m in (4, 6, 10, 20)]) if plugin else [0] * 4
+        added = (
+            self.plugin_widths(plugin, [factor * m for m in (4, 6, 10, 20)]) if plugin else [0] * 4
+        )
         widths = [config.num_features, *(own + 6 * m for own, m in zip(pooled, added, strict=True))]
         self.convs = nn.ModuleList(map(RIConv, widths[:-1], pooled, _NEIGHBOURS))
         self.sgg = nn.ModuleList(SSGGConvMdl(m, plugin.options) for m in added) if plugin else None
@@ -94,7 +96,7 @@ class RIConvPP(Backbone):
                 self.fusions.append(Dense(edge + skip, fused, bias=True))
                 width = fused
         self.spread = Dense(config.category_channels + 128, 128, bias=True)
-        dropout = 0.4 if config.task == "part-segmentation" else 0.5
+        dropout = 0.4 if config.kind.categories else 0.5
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(128, config.num_classes))
 
     @property
@@ -121,7 +123,7 @@ class RIConvPP(Backbone):
             levels.append(level._replace(x=x))
 
         top = levels.pop()
-        if self.config.task == "classification":
+        if not self.config.kind.per_point:
             middle = top.points.mean(1, keepdim=True)
             with full_precision(points):
                 axis = global_axis(top.points - middle)
@@ -130,4 +132,4 @@ class RIConvPP(Backbone):
             fine = levels.pop()
             x = conv(top, fine)
             top = fine._replace(x=self.fusions[number](join(x, fine.x)) if levels else x)
-        return self.spread.activate(map_with_shared(self.spread.linear, category, x))
+        return apply_with_shared(self.spread, category, x)

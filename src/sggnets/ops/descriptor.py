@@ -1,25 +1,35 @@
 """The spherical geometric descriptor, Eq. 1-6 of the paper."""
 
 import math
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ._common import at_least_float32, check_points, check_queries
+from ..names import check_choice
+from ._common import at_least_float32, check_points
+from .checks import as_indices, check_floats, check_queries, check_range
 from .dispatch import TRITON_NEIGHBOURS, has_kernel, has_triton, operator, triton_kernels
-from .gather import check_indices, gather
+from .gather import gather
 from .kernels import descriptor as kernels
 from .kernels.launch import launch
 from .knn import knn
 
+Pairing = Literal["angle", "distance"]
+PAIRINGS = get_args(Pairing)
 PRINTED_EPSILON = 5e-5
 # The error of a coordinate, as a share of the radius. float64 can afford a wide margin.
 _ROUNDING = {torch.float32: 2.0**-21, torch.float64: 2.0**-42}
 
 
 def spherical_descriptor(
-    points: Tensor, k: int = 30, *, origin: Tensor | None = None, as_printed: bool = False
+    points: Tensor,
+    k: int = 30,
+    *,
+    origin: Tensor | None = None,
+    as_printed: bool = False,
+    printed_pairing: Pairing = "angle",
 ) -> Tensor:
     r"""Describe the edges from each point to its `k` nearest other points, nearest first.
 
@@ -33,27 +43,32 @@ def spherical_descriptor(
         k: How many neighbours.
         origin: Where the axes start; each cloud's centroid by default.
         as_printed: Use Eq. 2-5 to the letter: arc cosines with the paper's epsilon, and the
-            unsigned angle to the next neighbour by distance. That phi does not sum to 2 pi.
+            unsigned angle to the next neighbour, so that a turn past pi counts as its remainder.
+        printed_pairing: Which neighbour is the next, as printed: by "angle" about the axis, as in
+            the paper, or by "distance".
 
     Shapes:
         points `[B, N, 3]`, origin `[B, 1, 3]` -> `[B, N, k, 3]`, as (d, theta, phi).
         The result has at least float32 precision, and no gradient.
     """
     check_points(points)
+    check_choice("pairing", printed_pairing, PAIRINGS)
     points = at_least_float32(points.detach())
     if origin is None:
         origin = centroid(points)
-    elif origin.shape != (points.shape[0], 1, 3):
-        raise InputError(f"origin must have shape [{len(points)}, 1, 3], got {list(origin.shape)}")
+    else:
+        check_floats("origin", origin, (points.shape[0], 1, 3), points)
     neighbours = knn(points, k, exclude_self=True)
     centres = (points - origin.detach()).to(points.dtype)
     if as_printed:
-        return _printed_descriptor(centres, gather(points, neighbours) - points[:, :, None])
+        offsets = gather(points, neighbours) - points[:, :, None]
+        return _printed_descriptor(centres, offsets, printed_pairing)
     return edge_descriptor(points, neighbours, centres)
 
 
 def centroid(points: Tensor) -> Tensor:
     """`[B, 1, 3]`, in float64, so that the order of the points leaves no trace in float32."""
+    check_points(points, channels=None)
     return points.mean(dim=1, keepdim=True, dtype=torch.float64)
 
 
@@ -73,10 +88,10 @@ def edge_descriptor(points: Tensor, neighbours: Tensor, centres: Tensor) -> Tens
         points `[B, N, 3]`, neighbours `[B, M, K]`, centres `[B, M, 3]` -> `[B, M, K, 3]`
     """
     check_points(points)
-    check_queries(centres, points)
-    if neighbours.shape[:-1] != centres.shape[:2] or centres.shape[1] > points.shape[1]:
-        expected = f"[{len(centres)}, {centres.shape[1]}, K], for at most {points.shape[1]} centres"
-        raise InputError(f"neighbours must have shape {expected}, got {list(neighbours.shape)}")
+    check_queries(centres, points, "centres")
+    if centres.shape[1] > points.shape[1]:
+        raise InputError(f"expected at most {points.shape[1]} centres, got {centres.shape[1]}")
+    neighbours = as_indices("neighbours", neighbours, (*centres.shape[:2], "K"), points)
     points = at_least_float32(points.detach())
     centres = centres.detach().to(points.dtype)
     rounding = _ROUNDING[points.dtype] * centres.square().sum(2).amax(1).sqrt()
@@ -85,11 +100,12 @@ def edge_descriptor(points: Tensor, neighbours: Tensor, centres: Tensor) -> Tens
 
 @operator("edge_descriptor", lambda points, neighbours, *_: points.new_empty(*neighbours.shape, 3))
 def _describe(points: Tensor, neighbours: Tensor, centres: Tensor, rounding: Tensor) -> Tensor:
+    # Here, a compiled graph has the values too.
+    check_range("neighbours", neighbours, 0, points.shape[1] - 1)
     if has_triton(points) and neighbours.shape[2] <= TRITON_NEIGHBOURS:
         return triton_kernels().describe_edges(points, neighbours, centres, rounding)
     if not has_kernel(points):
         return edge_descriptor_twin(points, neighbours, centres, rounding)
-    check_indices(neighbours, points.shape[1])
     out = points.new_empty(*neighbours.shape, 3)
     arguments = points, neighbours, centres, rounding, out.flatten(0, 1)
     launch(kernels.describe_edges, *arguments, items=len(arguments[-1]), work=200 * out.shape[2])
@@ -128,7 +144,7 @@ def edge_descriptor_twin(
     return torch.stack([distance, theta, phi], dim=3)
 
 
-def _printed_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
+def _printed_descriptor(centres: Tensor, offsets: Tensor, pairing: Pairing) -> Tensor:
     def angle(a: Tensor, b: Tensor) -> Tensor:
         cosine = (a * b).sum(3) / (a.norm(dim=3) * b.norm(dim=3) + PRINTED_EPSILON)
         return cosine.clamp(-1, 1).acos()
@@ -136,5 +152,21 @@ def _printed_descriptor(centres: Tensor, offsets: Tensor) -> Tensor:
     axis = centres[:, :, None]
     share = (offsets * axis).sum(3) / (axis.square().sum(3) + PRINTED_EPSILON)
     across = offsets - share[..., None] * axis
-    phi = angle(across, across.roll(-1, dims=2))
+    if pairing == "distance":
+        following = across.roll(-1, dims=2)
+    else:
+        following = across.gather(2, _next_by_angle(axis, offsets)[..., None].expand_as(across))
+    phi = angle(across, following)
     return torch.stack([offsets.norm(dim=3), angle(axis, offsets), phi], dim=3)
+
+
+def _next_by_angle(axis: Tensor, offsets: Tensor) -> Tensor:
+    """Which of the `[B, N, K, 3]` offsets follows each, counter-clockwise about the axis."""
+    sideways = torch.linalg.cross(axis.expand_as(offsets), offsets)
+    lengths = sideways.norm(dim=3, keepdim=True)
+    # Azimuths count from the widest offset, so that no pose decides where those without one go.
+    second = sideways.gather(2, lengths.argmax(2, keepdim=True).expand(-1, -1, 1, 3))
+    first = torch.linalg.cross(second, torch.nn.functional.normalize(axis, dim=3))
+    azimuth = (offsets * second).sum(3).atan2((offsets * first).sum(3))
+    order = azimuth.where(lengths[..., 0] > 0, math.tau).argsort(dim=2)
+    return order.scatter(2, order, order.roll(-1, dims=2))

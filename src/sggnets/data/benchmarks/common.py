@@ -8,7 +8,8 @@ import numpy as np
 
 from ...errors import InputError, reading
 from ...names import Array, Feature
-from ..dataset import Request, Sample, Split
+from ...pipeline.batch import Sample
+from ..dataset import Request, Split
 
 
 def read_lines(path: Path) -> list[str]:
@@ -54,7 +55,7 @@ def classified_shapes(paths: Sequence[Path], classes: int, normals: bool = False
     """From HDF5 files with `data` [n, P, 3], `label` and perhaps `normal`."""
     samples = []
     for path in paths:
-        points, labels, *rest = read_hdf5(path, "data", "label", *["normal"] * normals)
+        points, labels, *rest = read_hdf5(path, "data", "label", *(["normal"] if normals else []))
         if points.shape[2:] != (3,):
             raise InputError(
                 f"{path}: expected data of shape [n, points, 3], got {list(points.shape)}"
