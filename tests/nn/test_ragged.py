@@ -6,7 +6,7 @@ from torch import nn
 from torch_geometric.data import Batch, Data
 
 from sggnets import InputError, attach, make_invariant
-from sggnets.nn import CanonicalPose
+from sggnets.nn import CanonicalPose, SGGOptions
 from sggnets.testing import assert_rotation_invariant
 
 
@@ -52,10 +52,17 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("kind", CALLS)
-def test_each_cloud_gets_the_features_that_it_would_get_alone(kind):
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (TakesData, SGGOptions()),
+        (TakesTensors, SGGOptions(k=4, aggregation="sum", components=("phi", "d"))),
+        (TakesFeatures, SGGOptions(as_printed=True, printed_pairing="distance", depth=2)),
+    ],
+)
+def test_each_cloud_gets_the_features_that_it_would_get_alone(kind, options):
     network, data = kind().double().eval(), ragged(90, 12, 70)
-    plugged = attach(network, "thin", CALLS[kind](ragged(64, 64)), width=2)
+    plugged = attach(network, "thin", CALLS[kind](ragged(64, 64)), width=2, options=options)
     arguments = CALLS[kind](data)
     assert torch.equal(plugged(*arguments), network(*arguments))
 

@@ -79,7 +79,11 @@ class Tap(nn.Module):
         points = points.expand(max(size, 2), 3)  # A lone point is its own neighbour.
         k = min(options.k, len(points) - 1)
         edges = ops.spherical_descriptor(
-            points[None], k, origin=origin[None], as_printed=options.as_printed
+            points[None],
+            k,
+            origin=origin[None],
+            as_printed=options.as_printed,
+            printed_pairing=options.printed_pairing,
         )[0, :size]
         edges = edges[:, torch.arange(options.k, device=edges.device) % k]
         return edges[..., [COMPONENTS.index(name) for name in options.components]]

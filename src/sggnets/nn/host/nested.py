@@ -5,6 +5,7 @@ from dataclasses import is_dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 Path = tuple[Any, ...]
@@ -25,7 +26,7 @@ def children(value: Any) -> dict[Any, Any]:
 
 def tensors(value: Any) -> dict[Path, Tensor]:
     if isinstance(value, Tensor):
-        return {(): value}
+        return {(): value} if value.layout == torch.strided else {}  # Sparse ones are graphs.
     return {
         (key, *path): tensor
         for key, child in children(value).items()
