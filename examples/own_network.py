@@ -28,5 +28,5 @@ class PointNet(nn.Module):
 
 
 def build(num_classes):
-    plugged = sggnets.attach(PointNet(num_classes), after="stage1", example=torch.rand(2, 100, 3))
+    plugged = sggnets.attach(PointNet(num_classes), after="stage1", example=torch.rand(2, 128, 3))
     return sggnets.make_invariant(plugged)

@@ -13,6 +13,7 @@ import torch
 
 import sggnets
 from sggnets.io.cloud import Cloud
+from sggnets.runs.folder import read_config
 
 BACKBONES = ["pointnet2", "dgcnn", "riconvpp", "parot"]
 NETWORKS = ["sggnet", "sggnet-large", *BACKBONES, *(f"sgg-{name}" for name in BACKBONES)]
@@ -62,7 +63,7 @@ def write_run(folder, config):
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))
     options = config["model_options"]
-    network = sggnets.create_model(config["model"], len(config["class_names"]), **options).eval()
+    network = read_config(folder).create_model().eval()
     with torch.no_grad():
         for name, weight in network.named_parameters():
             draws = np.random.default_rng(zlib.crc32(name.encode())).uniform(-1, 1, weight.shape)

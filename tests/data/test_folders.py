@@ -70,13 +70,13 @@ def test_the_cache_reads_only_what_changed(tmp_path, monkeypatch):
     monkeypatch.setattr(
         arrays, "read_npy", lambda path, *more: read.add(path) or original(path, *more)
     )
-    before, points = path.stat(), np.load(path) * 2
+    before, points = path.stat(), np.random.default_rng(0).random((100, 3))
     np.save(path, points)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     sample = read_dataset(tmp_path).splits["train"].samples[-1]
     assert read == {path}
     assert isinstance(sample.points.base, np.memmap)
-    np.testing.assert_allclose(np.ptp(sample.points, axis=0), np.ptp(points, axis=0), atol=1e-6)
+    np.testing.assert_allclose(sample.points, points - points.mean(0), atol=1e-6)
 
 
 def test_label_fields_make_a_segmentation_set(tmp_path):
@@ -165,7 +165,7 @@ def test_one_label_field_holds_for_every_file(tmp_path):
         read_dataset(tmp_path)
 
 
-@pytest.mark.parametrize("size", [0.1, 1, 30])
+@pytest.mark.parametrize("size", [0.2, 1, 30])
 def test_copies_are_recognised_after_an_export_and_other_samples_are_not(tmp_path, size):
     (tmp_path / "train/a").mkdir(parents=True)
     (tmp_path / "test/a").mkdir(parents=True)

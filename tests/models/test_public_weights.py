@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from helpers import clouds
 from torch import nn
 
+import sggnets
 from benchmarks.literal import ball, cat, farthest, group, nearest, spread
 from sggnets import InputError, create_model
+from sggnets.cli.main import main
 from sggnets.models.public_weights import load_public_weights
 
 
@@ -174,6 +176,21 @@ def scenes():
     with torch.random.fork_rng():
         torch.manual_seed(0)
         return reference("dgcnn", **SCENES)[0] | {"conv9.weight": torch.rand(13, 256, 1)}
+
+
+def test_an_imported_run_gives_the_same_labels_with_the_plugin(tmp_path, scenes):
+    torch.save(scenes, path := tmp_path / "model.t7")
+    main(["import", str(path), "--out", str(tmp_path / "plain"), "--points", "64"])
+    sggnets.import_checkpoint(path, tmp_path / "wide", points=64, plugin=True)
+    room = np.random.default_rng(0).random((300, 6)) * (2, 2, 2, 1, 1, 1)
+    plain, wide = (sggnets.load(tmp_path / name) for name in ("plain", "wide"))
+    assert (wide.config.model, wide.class_names[8]) == ("sgg-dgcnn", "chair")
+    expected = plain.predict(room).confidence
+    np.testing.assert_allclose(wide.predict(room).confidence, expected, atol=1e-4)
+    with pytest.raises(InputError, match="not empty"):
+        sggnets.import_checkpoint(path, tmp_path / "plain")
+    with pytest.raises(InputError, match="13 classes"):
+        sggnets.import_checkpoint(path, tmp_path / "other", class_names=["a", "b"])
 
 
 def test_an_old_checkpoint_loads_and_leaves_no_mark(tmp_path, scenes):

@@ -141,7 +141,8 @@ def test_face_axes_are_square_to_an_angle_bracket(device):
 
 
 def test_sggnets_kernels_equal_their_twins():
-    model, points = create_model("sggnet", task="part-segmentation").double().eval(), clouds(2, 300)
+    model = scramble_norms(create_model("sggnet", task="part-segmentation")).double().eval()
+    points = clouds(2, 300)
     with ops.use_twins():
         expected = model(points)
     torch.testing.assert_close(model(points), expected, rtol=0, atol=1e-10)

@@ -39,12 +39,11 @@ def test_a_small_survey_is_a_scene_in_the_units_that_it_declares(tmp_path):
     predictor, (points, labels) = sggnets.load(tmp_path / "run"), room(random)
     assert predictor.config.task.name == "scene-segmentation"
     assert predictor.config.pipeline.radii == pytest.approx([3.7, 3.7], abs=0.3)
-    expected = predictor.predict(points)
+    pipeline = predictor.config.pipeline
     for crs, units in (("EPSG:2263", US_FOOT), ("EPSG:26918+6360", (1, 1, US_FOOT))):
-        result = predictor.predict(
-            write_las(tmp_path / "a.las", (points + 3e5) / units, labels, crs)
-        )
-        assert np.mean(np.abs(result.confidence - expected.confidence) < 0.02) > 0.9
+        cloud = pipeline.read(write_las(tmp_path / "a.las", (points + 3e5) / units, labels, crs))
+        seen = pipeline.prepare(cloud).sample.points
+        np.testing.assert_allclose(seen, points - points.mean(0), atol=1e-3)
     for factor in (10, 0.1):
         with pytest.raises(InputError, match="`units`"):
             predictor.predict(points * factor)

@@ -40,7 +40,7 @@ def signature(points: Array, rounding: float = 0.0) -> Array:
     radii, spreads, size = _radii_and_spreads(points)
     quantiles = np.interp(_QUANTILES * (len(radii) - 1), np.arange(len(radii)), np.sort(radii))
     # Two samples of one surface must stay apart; they differ by about 1 over the root of N.
-    widest = max(0.3 / np.sqrt(len(points)), 0.002)
+    widest = max(0.35 / np.sqrt(len(points)), 0.002)
     tolerance = max(min(1.5 * rounding / size, widest), _TOLERANCE)
     return np.array([*spreads, *quantiles, tolerance], np.float32)
 

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..names import AXES, Axis
-from ..nn.attachment import Attached
-from ..nn.invariant import Invariant
+from ..names import Axis
+from ..nn import Attached, Invariant
 from ..nn.layers import evaluating
 from .base import Backbone, ModelConfig
 
@@ -45,7 +44,7 @@ class UserNetwork(Backbone):
     def up(self) -> Axis | None:
         if self.config.invariant or not isinstance(self.network, Invariant):
             return self.config.up
-        return None if self.network.pose.up is None else AXES[self.network.pose.up]
+        return self.network.up
 
     @property
     def output(self) -> nn.Module | None:

@@ -29,6 +29,8 @@ _FOG = 3
 _GAP = 4.1
 # The largest speck: a share of an object's points, and a number of a scene's.
 _SPECK_SHARE, _SPECK_POINTS = 0.05, 32
+# Five points lie on a wire if their variance across it is this share of that along it.
+_WIRE = 0.0051
 # A stray within this many spacings of a kept point takes that point's label.
 _REACH = 10.3
 _POINTS_PER_SEARCH = 2**19
@@ -139,22 +141,29 @@ def _spreads(points: Array, rows: Array, neighbours: Array) -> Array:
     return np.linalg.eigvalsh(patches.transpose(0, 2, 1) @ patches).T
 
 
-def _scattered(points: Array, spacings: Array, limit: float, *, keep_tips: bool) -> Array:
-    """bool `[N]`: sparse points, but for those on a line or plane with others as sparse.
+def _on_line(points: Array, rows: Array, nearest: Array, flatness: float) -> Array:
+    """bool `[M]`: whether each point and its few nearest are strung out along a line."""
+    _, middle, along = _spreads(points, rows, nearest)
+    first, third = _lengths(points[nearest[:, [0, 2]]] - points[rows, None]).T
+    # A far point lines up with any small patch, but is then about as far from all of it.
+    return (middle < flatness * along) & (first < 0.71 * third)
+
+
+def _unstructured(points: Array, spacings: Array, suspects: Array, *, keep_tips: bool) -> Array:
+    """bool `[N]`: the suspects, but for those on a wire, or on a plane with others as sparse.
 
     Args:
-        keep_tips: Also keep those in line with their three nearest, as on a leg of a few points.
-            Chance lines up some strays too, so those must then be found as specks.
+        keep_tips: Also keep those roughly in line with their three nearest, as on a leg of a few
+            points. Chance lines up some strays like that, so those must then be found as specks.
     """
-    stray = spacings > limit
-    for rows, neighbours in _neighbours(points, 12, np.flatnonzero(stray)):
+    stray = suspects.copy()
+    for rows, neighbours in _neighbours(points, 12, np.flatnonzero(suspects)):
         across, middle, along = _spreads(points, rows, neighbours)
         thin = (across < 0.0051 * middle) | (middle < 0.011 * along)
         kept = thin & (spacings[rows] < 2.3 * np.median(spacings[neighbours], axis=1))
+        kept |= _on_line(points, rows, neighbours[:, :4], _WIRE)
         if keep_tips:
-            _, middle, along = _spreads(points, rows, neighbours[:, :3])
-            first, third = _lengths(points[neighbours[:, [0, 2]]] - points[rows, None]).T
-            kept |= (middle < 0.031 * along) & (first < 0.71 * third)
+            kept |= _on_line(points, rows, neighbours[:, :3], 0.031)
         stray[rows[kept]] = False
     return stray
 
@@ -165,14 +174,14 @@ def _in_object(points: Array) -> tuple[Array, float]:
     middle, upper = len(points) // 2, 7 * len(points) // 8
     spacing, wide = np.partition(spacings, [middle, upper])[[middle, upper]]
     # Where much of a cloud is sparse, that is its nature.
-    limit = max(_SPARSE * spacing, 0.5 * _SPARSE * wide)
-    stray = _scattered(points, spacings, limit, keep_tips=True)
+    sparse = spacings > _SPARSE * max(spacing, wide / 2)
+    stray = _unstructured(points, spacings, sparse, keep_tips=True)
     stray |= _specks(points, neighbours, stray, spacing)
-    if np.count_nonzero(spacings[stray] > limit) >= _FOG:
+    if np.count_nonzero(stray & sparse) >= _FOG:
         usual = np.maximum(np.median(spacings[neighbours], axis=1), spacing)
         alone = _lengths(points[neighbours[:, 0]] - points) > 1.07 * usual
-        stray |= alone | (spacings > 2.03 * usual)
-        stray |= _scattered(points, spacings, limit, keep_tips=False)
+        suspects = sparse | alone | (spacings > 2.03 * usual)
+        stray |= _unstructured(points, spacings, suspects, keep_tips=False)
     return stray, spacing
 
 
@@ -205,13 +214,25 @@ def _in_scene(points: Array) -> tuple[Array, float]:
         spacings[rows] = _lengths(points[neighbours[:, _RANK - 1]] - points[rows])
         reaches[rows] = _lengths(points[neighbours[:, -1]] - points[rows])
     spacing = float(np.median(spacings))
-    stray = _scattered(points, spacings, _SPARSE_IN_SCENE * spacing, keep_tips=False)
+    stray = _unstructured(points, spacings, spacings > _SPARSE_IN_SCENE * spacing, keep_tips=False)
+    # Among scattered noise, a speck would not stand out.
+    rest = np.flatnonzero(~stray)
+    if len(rest) > _SPECK_POINTS:
+        suspects = np.flatnonzero(reaches[rest] > _GAP * spacing)
+        stray[rest[_detached(points[rest], spacings[rest], suspects, spacing)]] = True
+    return stray, spacing
+
+
+def _detached(points: Array, spacings: Array, suspects: Array, spacing: float) -> Array:
+    """Those of the suspects that lie off the surface about them, alone or in a speck."""
     # On a line, twice as many neighbours reach twice as far; on a surface, less.
-    rungs = 2 ** np.arange(_SPECK_POINTS.bit_length()) - 1
-    suspects = np.flatnonzero(reaches > _GAP * spacing)
+    rungs, found = 2 ** np.arange(_SPECK_POINTS.bit_length()) - 1, [suspects[:0]]
     for rows, neighbours in _neighbours(points, _SPECK_POINTS, suspects):
         outer = _lengths(points[neighbours[:, rungs]] - points[rows, None])
         inner = np.pad(outer[:, :-1], ((0, 0), (1, 0)))
         beyond = np.maximum(spacings[neighbours[:, -_RANK:]].mean(axis=1), spacing)
-        stray[rows] |= (outer > _GAP * np.maximum(inner, beyond[:, None])).any(axis=1)
-    return stray, spacing
+        off = (outer > _GAP * np.maximum(inner, beyond[:, None])).any(axis=1)
+        off |= outer[:, rungs == _RANK - 1][:, 0] > 2 * _GAP * beyond
+        rows, neighbours = rows[off], neighbours[off]
+        found.append(rows[~_on_line(points, rows, neighbours[:, :4], _WIRE)])
+    return np.concatenate(found)
