@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import clouds, moved, symmetric_shapes
+from helpers import clouds, moved, scramble_norms, symmetric_shapes
 from torch import nn
 
 from examples.attach_to_subsampling import Pyramid

@@ -7,9 +7,15 @@ import numpy as np
 from ..names import MIN_POINTS, Array, Axis, Unit
 from ..pipeline.batch import IGNORED
 from ..pipeline.pipeline import Pipeline
+from ..pipeline.strays import median_spacing
 from ..pipeline.tiles import Tiling
 from ..tasks import TASK_CLASSES
 from .dataset import Dataset, Split
+
+# A local network's resolution, as a share of the distance to a point's 8th neighbour.
+_RESOLUTION = 0.75
+# Its training crops: their diameter in multiples of that, and their most points.
+_CROP, _CROP_POINTS = 80, 8192
 
 
 def radii(split: Split) -> list[float]:
@@ -37,10 +43,13 @@ def fit_pipeline(
     keep_scale: bool = False,
     upright: bool = True,
     tile: float | None = None,
+    local: bool = False,
+    resolution: float | None = None,
 ) -> Pipeline:
-    """The keywords are `TrainConfig`'s."""
+    """The keywords are `TrainConfig`'s; `local` says that the network reads scenes whole."""
     task, largest = TASK_CLASSES[dataset.task], max(len(sample.points) for sample in clouds.samples)
-    points = points or max(MIN_POINTS, min(task.points, largest))
+    local = local and task.kind.scenes
+    points = points or (_CROP_POINTS if local else max(MIN_POINTS, min(task.points, largest)))
     pipeline = dataset.pipeline or Pipeline(
         0, dataset.features, up or dataset.up or "z", units=units
     )
@@ -51,6 +60,15 @@ def fit_pipeline(
     pipeline = replace(pipeline, radii=(min(sizes), max(sizes)))
     if not task.kind.scenes:
         return replace(pipeline, unit_length=float(np.median(sizes)))
-    tiling = Tiling(tile, upright) if tile else Tiling.choose(clouds.samples, points, upright)
-    spacing = float(np.median([sample.spacing for sample in clouds.samples]))
-    return replace(pipeline, unit_length=tiling.diameter, spacing=spacing or None, tiling=tiling)
+    spacing = float(
+        np.median([each.spacing or median_spacing(each.points) for each in clouds.samples])
+    )
+    if local:
+        length = resolution = resolution or float(f"{_RESOLUTION * spacing:.2g}")
+        tiling = Tiling(tile or _CROP * resolution, upright)
+    else:
+        tiling = Tiling(tile, upright) if tile else Tiling.choose(clouds.samples, points, upright)
+        length, resolution = tiling.diameter, None
+    return replace(
+        pipeline, unit_length=length, spacing=spacing, tiling=tiling, resolution=resolution
+    )

@@ -85,6 +85,8 @@ class PointNetwork(nn.Module):
     architecture_version = 1
     # Ours keep their geometry in float32 under autocast, and use all their parameters.
     built_in = True
+    # Whether it can read a scene whole, since it has no frame and knows only neighbourhoods.
+    whole_scenes = False
     head: nn.Sequential
 
     def __init__(self, config: ModelConfig) -> None:

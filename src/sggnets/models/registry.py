@@ -15,6 +15,7 @@ from ..nn import SGGOptions
 from .adapter import UserNetwork
 from .base import ModelConfig, Plugin, PointNetwork
 from .dgcnn import DGCNN
+from .local import LocalNet
 from .parot import PaRot
 from .pointnet2 import PointNet2
 from .riconvpp import RIConvPP
@@ -33,6 +34,7 @@ _PLUGGED = {f"sgg-{name}": network for name, network in _BACKBONES.items()}
 _OWN: dict[str, Callable[..., PointNetwork]] = {
     "sggnet": SGGNet,
     "sggnet-large": partial(SGGNet, width=192, blocks=2),
+    "sggnet-local": LocalNet,
 }
 BUILT_IN = _BACKBONES | _PLUGGED | _OWN
 _registered: dict[str, Factory] = {}
@@ -43,6 +45,10 @@ COMMON_OPTIONS = [field.name for field in fields(ModelConfig)]
 def list_models() -> list[str]:
     """The names that `create_model` takes."""
     return [*BUILT_IN, *_registered]
+
+
+def is_local(name: str) -> bool:
+    return getattr(BUILT_IN.get(name), "whole_scenes", False)
 
 
 def register_model(name: str) -> Callable[[AnyFactory], AnyFactory]:

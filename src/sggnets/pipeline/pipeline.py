@@ -22,6 +22,7 @@ from .features import IntensityScale
 from .rotations import change_up, rotate_sample
 from .sampling import even_sample
 from .tiles import Tiling
+from .whole_scenes import CONTEXT, shuffled_order, with_heights
 
 # LAS's classes of low and of high noise.
 NOISE_CLASSES = (7, 18)
@@ -91,6 +92,8 @@ class Pipeline:
         radii: Of the smallest and the largest training cloud, if the network sees size.
         spacing: The usual distance to a point's 8th neighbour in the training scenes.
         tiling: How a scene is cut up; None shows the network each cloud whole.
+        resolution: Set for a local network, which sees tiles only in training: the distance
+            between its finest samples.
     """
 
     points: int
@@ -109,6 +112,7 @@ class Pipeline:
     radii: Sequence[float] | None = None
     spacing: float | None = None
     tiling: Tiling | None = None
+    resolution: float | None = None
 
     @property
     def network_up(self) -> Axis:
@@ -118,6 +122,20 @@ class Pipeline:
     @property
     def has_normals(self) -> bool:
         return "normals" in self.features
+
+    @property
+    def has_heights(self) -> bool:
+        """Whether the features end with the heights over the ground."""
+        return bool(self.resolution and self.tiling and self.tiling.upright)
+
+    @property
+    def context(self) -> float | None:
+        """How much about a piece of a scene, in `units`, gives it the labels that it has in the
+        whole. None if only the whole does.
+        """
+        if self.resolution is None or "position" in self.features:
+            return None
+        return CONTEXT * self.resolution
 
     def read(
         self,
@@ -209,6 +227,13 @@ class Pipeline:
                     f"{cloud.source}: its points are {sparser:.2g} times as far apart as those of "
                     f"the training scenes, in {self.units}; give its units with `units`"
                 )
+
+    def whole_scene(self, scene: Sample) -> tuple[Sample, Array]:
+        """For a local network: the scene in its own order, with its heights; and that order."""
+        assert self.resolution is not None
+        order = shuffled_order(scene.points, self.resolution)
+        scene = scene.select(order)
+        return with_heights(scene, self.resolution) if self.has_heights else scene, order
 
     def sample(self, batch: Batch, *, reorder: bool = False) -> Batch:
         """As many points as the network reads, evenly spread.

@@ -87,9 +87,9 @@ def find_strays(points: Array, *, scene: bool) -> Strays:
 
 
 def median_spacing(points: Array) -> float:
-    """Of over 8 points, `[N, 3]`."""
+    """Of `[N, 3]` points."""
     points = centred(points).astype(np.float32)
-    searches = _neighbours(points, _RANK, np.arange(len(points)))
+    searches = _neighbours(points, min(_RANK, len(points) - 1), np.arange(len(points)))
     spacings = [_lengths(points[found[:, -1]] - points[rows]) for rows, found in searches]
     return float(np.median(np.concatenate(spacings)))
 

@@ -61,6 +61,7 @@ class Task(ABC):
     name: ClassVar[TaskName]
     kind: ClassVar[TaskKind]
     # The defaults of the training options with these names, on users' data.
+    model: ClassVar[str] = "sggnet"
     points: ClassVar[int]
     balance: ClassVar[float]
     # The scores that are shown, of which papers compare the first.

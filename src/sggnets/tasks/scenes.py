@@ -9,8 +9,8 @@ import torch
 from ..errors import InputError
 from ..io.progress import progress_bar
 from ..models import PointNetwork
-from ..names import TASK_KINDS
-from ..pipeline.batch import Sample, collate
+from ..names import MIN_POINTS, TASK_KINDS
+from ..pipeline.batch import Batch, Sample, collate
 from ..pipeline.pipeline import Pipeline
 from ..pipeline.rotations import rotate_sample
 from ..pipeline.tiles import Tiling, cut_out
@@ -24,15 +24,31 @@ _MANY_TILES, _FEWEST_POINTS_PER_TILE = 500, 16
 class SceneSegmentationTask(SegmentationTask):
     name = "scene-segmentation"
     kind = TASK_KINDS["scene-segmentation"]
-    points = 4096
+    points, model = 4096, "sggnet-local"
     headlines = ("miou", "mean_class_accuracy", "accuracy")
 
     def answer(
         self, model: PointNetwork, pipeline: Pipeline, samples: Sequence[Sample], progress: bool
     ) -> list[Answer]:
-        return [self._label_scene(model, pipeline, scene, progress) for scene in samples]
+        if pipeline.resolution:
+            return [self._label_whole(model, pipeline, scene) for scene in samples]
+        return [self._label_tiles(model, pipeline, scene, progress) for scene in samples]
 
-    def _label_scene(
+    def _label_whole(self, model: PointNetwork, pipeline: Pipeline, scene: Sample) -> Answer:
+        scene, order = pipeline.whole_scene(scene)
+        size, device = len(order), device_of(model)
+        if size < MIN_POINTS:
+            scene = scene.select(np.arange(MIN_POINTS) % size)
+        points = torch.from_numpy(scene.points / pipeline.resolution)[None].to(device)
+        features = (
+            None if scene.features is None else torch.from_numpy(scene.features)[None].to(device)
+        )
+        confidence, labels = self.probabilities(model, Batch(points, features))[0, :size].max(1)
+        places = np.empty_like(order)
+        places[order] = np.arange(size)
+        return Answer(labels.cpu()[places], confidence.float().cpu()[places])
+
+    def _label_tiles(
         self, model: PointNetwork, pipeline: Pipeline, scene: Sample, progress: bool
     ) -> Answer:
         tiling, device = pipeline.tiling, device_of(model)

@@ -8,6 +8,7 @@ from ..pipeline import augment
 from ..pipeline.batch import Batch, collate
 from ..pipeline.corruptions import corrupt
 from ..pipeline.rotations import random_rotations, rotate
+from .crops import draw_crops
 from .plan import Plan
 
 
@@ -27,6 +28,8 @@ def draw_batch(plan: Plan, step: int, process: int, processes: int) -> Batch:
     if pipeline.tiling is None:
         return collate(samples)
     random = np.random.default_rng([plan.config.seed, step, process, 1])
+    if pipeline.resolution:
+        return draw_crops(samples, pipeline, plan.config.thin, plan.config.scale, random)
     tiles = [pipeline.tiling.random_tile(scene, pipeline.points, random) for scene in samples]
     return collate(tiles, pipeline.points)
 
@@ -40,6 +43,8 @@ def augmented(plan: Plan, batch: Batch) -> Batch:
         batch, config.stretch or 0, bool(config.mirror), AXES.index(up), normals
     )
     batch = rotate(batch, random_rotations(len(batch.points), config.rotation, up), normals)
+    if pipeline.resolution:  # The crops have their density, size and order already.
+        return batch._replace(points=batch.points / pipeline.resolution)
     batch = corrupt(augment.point_dropout(batch, config.thin), config.corrupt)
     batch = augment.shuffle(pipeline.normalise(pipeline.sample(batch)))
     if batch.category is not None:

@@ -30,10 +30,10 @@ class TrainConfig:
 
     __pydantic_config__: ClassVar = {"allow_inf_nan": False, "coerce_numbers_to_str": True}
 
-    model: str = _model(
-        "sggnet",
-        "sggnet, sggnet-large, dgcnn, pointnet2, riconvpp or parot; the last four also with "
-        "the plugin, as sgg-dgcnn and so on; or your own, as package.module:factory.",
+    model: str | None = _model(
+        None,
+        "sggnet, or for scenes sggnet-local, by default. Also sggnet-large; dgcnn, pointnet2, "
+        "riconvpp or parot, each also with the plugin, as sgg-dgcnn; or package.module:factory.",
     )
     invariant: bool = _model(False, "Make a backbone exactly invariant; sggnet always is.")
     upright: bool | None = _model(
@@ -70,7 +70,12 @@ class TrainConfig:
     hold_out: tuple[str, ...] | None = _data(
         None, "S3DIS's test areas or rooms (Area_5), or six-fold."
     )
-    tile: float | None = _data(None, "The diameter of the piece of a scene seen at once.", 1e-9)
+    tile: float | None = _data(None, "The diameter of a scene's tiles, or training crops.", 1e-9)
+    resolution: float | None = _data(
+        None,
+        "The distance between sggnet-local's finest samples; by default from the density.",
+        1e-9,
+    )
     validation: float = _data(
         0.1, "The share of training clouds that picks the epoch; 0 takes the last.", 0, 0.9
     )

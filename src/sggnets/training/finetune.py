@@ -42,7 +42,7 @@ def with_network_options(settings: TrainConfig, task: TaskName) -> TrainConfig:
     inherited = source.training.get("model_options") or {}
     if source.task.name == task and settings.model in (source.model, f"sgg-{source.model}"):
         inherited = {k: v for k, v in source.model_options.items() if k not in COMMON_OPTIONS}
-    inherited = inherited | options_for_widening(source.model, settings.model)
+    inherited = inherited | options_for_widening(source.model, str(settings.model))
     return replace(settings, model_options=inherited | (settings.model_options or {}) or None)
 
 

@@ -11,9 +11,11 @@ from ..data.identity import fingerprint
 from ..data.sources import make_request
 from ..data.splits import training_splits
 from ..errors import InputError
-from ..models.registry import resolve_options
+from ..models.registry import is_local, resolve_options
 from ..names import FEATURE_CHANNELS, Array
+from ..pipeline.batch import Sample
 from ..pipeline.pipeline import Pipeline
+from ..pipeline.whole_scenes import HEIGHT_CHANNELS
 from ..runs.config import RunConfig
 from ..tasks import TASK_CLASSES
 from .config import TrainConfig
@@ -56,6 +58,7 @@ def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None =
         )
 
     config = _with_defaults(config, dataset)
+    assert config.model is not None
     pipeline = pipeline or fit_pipeline(
         dataset,
         train,
@@ -65,6 +68,8 @@ def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None =
         keep_scale=config.keep_scale,
         upright=bool(config.upright),
         tile=config.tile,
+        local=is_local(config.model),
+        resolution=config.resolution,
     )
     items = _epoch(train, pipeline, config.repeat_rare)
     needed = _FEWEST_STEPS // max(1, round(len(items) / config.batch_size))
@@ -72,6 +77,7 @@ def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None =
         config,
         epochs=config.epochs or min(max(_EPOCHS, needed), _MOST_EPOCHS),
         points=pipeline.points,
+        resolution=pipeline.resolution,
         tile=pipeline.tiling.diameter if pipeline.tiling else None,
     )
     absent = (label_counts(validation, len(counts)) == 0) & (counts > 0)
@@ -86,7 +92,13 @@ def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None =
     }
     options = _model_options(config, dataset, pipeline)
     run = RunConfig(
-        config.model, options, dataset.class_names, pipeline, dataset.parts, asdict(config), data
+        str(config.model),
+        options,
+        dataset.class_names,
+        pipeline,
+        dataset.parts,
+        asdict(config),
+        data,
     )
     weights = ((counts.max() / counts.clip(1)) ** (config.balance or 0)).astype(np.float32)
     metric = task.validation_metric(dataset.benchmark)
@@ -97,6 +109,7 @@ def _with_defaults(config: TrainConfig, dataset: Dataset) -> TrainConfig:
     task = TASK_CLASSES[dataset.task]
     stretches = dataset.benchmark and not (task.kind.scenes or config.keep_scale)
     defaults: dict[str, Any] = {
+        "model": task.model,
         "task": dataset.task,
         "up": dataset.up or "z",
         "upright": task.kind.scenes,
@@ -110,20 +123,31 @@ def _with_defaults(config: TrainConfig, dataset: Dataset) -> TrainConfig:
 
 def _epoch(train: Split, pipeline: Pipeline, repeat_rare: float) -> Array:
     items = np.arange(len(train))
-    if tiling := pipeline.tiling:
+    if (tiling := pipeline.tiling) and pipeline.resolution:  # As many crops as hold all points.
+        return items.repeat(
+            [max(1, round(len(s.points) / _crop_size(s, pipeline))) for s in train.samples]
+        )
+    if tiling:
         return items.repeat([tiling.count(scene.points) for scene in train.samples])
     categories = np.array([sample.category or 0 for sample in train.samples])
     sizes = np.bincount(categories)[categories]
     return items.repeat(((sizes.max() / sizes) ** repeat_rare).round().astype(int))
 
 
+def _crop_size(scene: Sample, pipeline: Pipeline) -> float:
+    assert pipeline.tiling is not None
+    random = np.random.default_rng(0)
+    crops = (pipeline.tiling.random_tile(scene, pipeline.points, random) for _ in range(8))
+    return float(np.mean([len(crop.points) for crop in crops]))
+
+
 def options_from_data(dataset: Dataset, pipeline: Pipeline) -> dict[str, Any]:
     """Those of `create_model`'s that the data leaves no choice in."""
-    others = [name for name in pipeline.features if name != "normals"]
+    channels = [FEATURE_CHANNELS[name] for name in pipeline.features if name != "normals"]
     return {
         "task": dataset.task,
         "normals": pipeline.has_normals,
-        "num_features": sum(FEATURE_CHANNELS[name] for name in others),
+        "num_features": sum(channels) + (HEIGHT_CHANNELS if pipeline.has_heights else 0),
         "num_categories": len(dataset.parts),
     }
 
@@ -138,4 +162,4 @@ def _model_options(config: TrainConfig, dataset: Dataset, pipeline: Pipeline) ->
         raise InputError(
             f"{min(doubled)} follows from the options of training, not `model_options`"
         )
-    return resolve_options(config.model, options | (config.model_options or {}))
+    return resolve_options(str(config.model), options | (config.model_options or {}))

@@ -33,6 +33,7 @@ from ..runs.folder import (
 from ..runs.lock import is_empty, locked
 from .checkpoint import CHECKPOINT
 from .config import TrainConfig, make_config, read_options
+from .crops import for_cropping
 from .finetune import at_source_scale, start_from, with_inherited, with_network_options
 from .inspection import describe, summarise
 from .log import Log, best_epoch, read_history
@@ -76,7 +77,7 @@ def train(
         options |= {"tensorboard": tensorboard, "quiet": quiet}
         del options["hold_out"]
         return {area: train(data, folder / area, hold_out=area, **options) for area in AREAS}
-    if ":" in options.get("model", ""):
+    if ":" in (options.get("model") or ""):
         import_factory(options["model"])
 
     with join_processes() as processes, ExitStack() as stack:
@@ -106,7 +107,7 @@ def train(
             _check_same_data(folder, earlier, plan)
             plan = plan._replace(run=earlier)
         if log.talks:
-            log.say(*describe(summarise(dataset, plan)), f"Training {settings.model}.")
+            log.say(*describe(summarise(dataset, plan)), f"Training {plan.run.model}.")
         return _fit(plan, log, processes, is_new=earlier is None)
 
 
@@ -117,7 +118,7 @@ def _new(folder: Path, options: dict[str, Any]) -> TrainConfig:
     if source := make_config(options).finetune:
         options = with_inherited(source, options)
     settings = make_config(options)
-    check_choice("model", settings.model, list_models())
+    check_choice("model", settings.model or "sggnet", list_models())
     return settings
 
 
@@ -129,7 +130,7 @@ def _resumed(folder: Path, earlier: RunConfig, options: dict[str, Any]) -> Train
             stored, value = sorted(stored), sorted(value)
         if isinstance(value, dict) and isinstance(stored, dict):
             value = stored | value  # The run may have more, from fine-tuning or a migration.
-        if name == "model" and ":" in value and stored in list_models():
+        if name == "model" and ":" in (value or "") and stored in list_models():
             continue  # Importing the code has registered the run's model.
         if value is not None and value != stored:
             raise InputError(
@@ -165,6 +166,9 @@ def _fit(plan: Plan, log: Log, processes: Processes, *, is_new: bool) -> dict[st
     folder, model = log.folder, _initial_network(plan, log)
     if not is_new:
         check_architecture(folder, plan.run, model)
+    marks = signatures(plan.train.samples)[0]
+    if plan.run.pipeline.resolution:
+        plan = plan._replace(train=for_cropping(plan.train, plan.run.pipeline))
     trainer = Trainer(plan, model, log, processes)
     processes.wait()  # All have found the folder as it was.
     if processes.is_first:
@@ -173,7 +177,7 @@ def _fit(plan: Plan, log: Log, processes: Processes, *, is_new: bool) -> dict[st
         if is_new:
             write_config(folder, plan.run.describing(model))
         if read_trained_on(folder) is None:
-            write_trained_on(folder, signatures(plan.train.samples)[0])
+            write_trained_on(folder, marks)
     on_gpu = [processes.device] if processes.device.type == "cuda" else []
     with torch.random.fork_rng(devices=on_gpu), torch.enable_grad():
         trainer.fit()
