@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from ..errors import InputError
 from ..io.progress import printable, spelling
@@ -12,18 +13,28 @@ from .report import with_flags
 
 def main(arguments: Sequence[str] | None = None) -> None:
     token = spelling.set(with_flags)
+    if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, result_action="return_value")
+        sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except InputError as error:
         sys.exit("\n".join(map(printable, f"Error: {with_flags(str(error))}".splitlines())))
     except OSError as error:
-        sys.exit(
-            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
-        )
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(printable(f"Error: {place}{error.strerror or error}"))
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
         spelling.reset(token)
+        _drop_unwritable_output()
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again on leaving, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

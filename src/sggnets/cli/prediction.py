@@ -1,17 +1,24 @@
 """The commands that apply a run to files, or draw them."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack
 
 from cyclopts import Parameter
 
 from ..errors import InputError
-from ..io.progress import note
+from ..io.progress import note, printable
 from ..names import Axis
-from . import report
 from .options import FileOptions, Network
 from .process import PREDICTION_BLOCK, find_modules_here, prepare_process
+from .records import (
+    EmbeddingCount,
+    EmbeddingCsv,
+    JsonList,
+    PredictionCsv,
+    PredictionTable,
+    Printer,
+    print_records,
+)
 
 
 def _open(model: str, network: str | None, up: Axis | None) -> Any:
@@ -25,13 +32,6 @@ def _open(model: str, network: str | None, up: Axis | None) -> Any:
     return predictor
 
 
-def _exit_on(errors: list[str]) -> None:
-    for error in errors:
-        note(f"Error: {error}")
-    if errors:
-        sys.exit(1)
-
-
 def predict(
     files: list[Path],
     /,
@@ -39,6 +39,7 @@ def predict(
     model: str = "modelnet40",
     out: Path | None = None,
     picture: Literal["png", "html"] | None = None,
+    format: Literal["ply", "csv", "npz", "las", "laz", "same"] | None = None,
     json: bool = False,
     csv: bool = False,
     category: str | None = None,
@@ -53,6 +54,8 @@ def predict(
         model: A run folder, or a shipped model.
         out: The folder for a segmenter's labelled copies, and for pictures.
         picture: Also draw each cloud. With a classifier, --out alone draws PNGs.
+        format: That of the labelled copies; same is each input's own. By default LAS and LAZ
+            stay so, and the rest becomes PLY, unless PLY cannot hold all of it.
         json: Print JSON.
         csv: Print CSV.
         category: The kind of object, for a model of parts. It is inferred if left out.
@@ -63,21 +66,31 @@ def predict(
     if json and csv:
         raise InputError("choose --json or --csv, not both")
     predictor = _open(model, network, stated.get("up"))
-    if not predictor.config.task.kind.per_point:
-        picture = picture or ("png" if out else None)
-    elif out is None:
+    if predictor.config.task.kind.per_point and out is None and format is None:
         note("Add --out FOLDER to save each point's label.")
-    options = {"category": category, **stated}
-    records = list(
-        predict_files(predictor, files, out=out, picture=picture, overwrite=overwrite, **options)
+    records = predict_files(
+        predictor,
+        files,
+        out=out,
+        picture=picture,
+        format=format,
+        overwrite=overwrite,
+        category=category,
+        **stated,
     )
     if json:
-        report.print_json(records)
+        printer: Printer = JsonList()
     elif csv:
-        report.print_csv(report.prediction_rows(records, exact=True))
-    elif len(rows := report.prediction_rows(records, exact=False)) > 1:
-        report.print_table(rows)
-    _exit_on([record["error"] for record in records if "error" in record])
+        printer = PredictionCsv(records.columns)
+    else:
+        config = predictor.config
+        longest = {
+            "file": [str(file.path) for file in records.inputs.files],
+            "label": config.class_names,
+            "category": config.task.parts,
+        }
+        printer = PredictionTable(records.columns, longest)
+    print_records(records, printer)
 
 
 def embed(
@@ -105,15 +118,8 @@ def embed(
     records = embed_files(
         _open(model, network, stated.get("up")), files, out=out, overwrite=overwrite, **stated
     )
-    done = [record for record in records if "error" not in record]
-    if json:
-        report.print_json(records)
-    elif out and done:
-        print(f"Wrote {len(done)} embeddings to {out}")
-    elif done:
-        header = ["file", *(f"e{number}" for number in range(len(done[0]["embedding"])))]
-        report.print_csv([header, *([record["file"], *record["embedding"]] for record in done)])
-    _exit_on([record["error"] for record in records if "error" in record])
+    printer = JsonList() if json else EmbeddingCount(out) if out else EmbeddingCsv()
+    print_records(records, printer)
 
 
 def show(
@@ -122,7 +128,7 @@ def show(
     *,
     out: Path | None = None,
     field: str | None = None,
-    up: Axis = "z",
+    up: Axis | None = None,
     columns: str | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -132,7 +138,7 @@ def show(
         file: A point file or mesh.
         out: A .png, or an interactive .html that works offline. By default, NAME.png here.
         field: The field to colour by.
-        up: The axis to draw upwards.
+        up: The axis to draw upwards. By default the file's own, or z.
         columns: Names for the columns of a table, such as x,y,z,label.
         overwrite: Replace the picture if it exists.
     """
@@ -143,7 +149,7 @@ def show(
     default = Path(f"{file.stem}.png")
     path = claim(out or (default if overwrite else unused_name(default)), overwrite)
     draw(path, view)
-    print(f"Picture: {path}")
+    print(f"Picture: {printable(path)}")
 
 
 def export(
@@ -165,4 +171,4 @@ def export(
 
     find_modules_here()
     export_run(run, file, overwrite=overwrite, network=network)
-    print(f"Wrote {file}")
+    print(f"Wrote {printable(file)}")

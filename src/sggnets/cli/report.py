@@ -90,30 +90,3 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
         for name in first[key]:
             rows.append([f"  {name}", *(percent(each[key][name]) for each in protocols.values())])
     print_table(rows, range(1, len(rows[0])))
-
-
-def prediction_rows(records: list[dict[str, Any]], *, exact: bool) -> list[list[Any]]:
-    """A header and a row for each file. With `exact`, numbers stay numbers and errors stay in."""
-    keys = [
-        "file",
-        "label",
-        "category",
-        "points",
-        "confidence",
-        "strays",
-        "counts",
-        "output",
-        "picture",
-        "error",
-    ]
-    records = [record for record in records if exact or "error" not in record]
-    keys = [key for key in keys if any(key in record for record in records)]
-    if not any(record.get("strays") for record in records) and "strays" in keys:
-        keys.remove("strays")
-
-    def cell(key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return ", ".join(f"{name}: {number}" for name, number in value.items())
-        return value if exact else f"{value:.1%}" if key == "confidence" else str(value)
-
-    return [keys, *([cell(key, record.get(key, "")) for key in keys] for record in records)]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..names import Array, Axis
 
@@ -91,6 +92,9 @@ class Cloud:
         source: What error messages call the cloud.
         declared: What the file says of its units, up axis and ranges.
         mesh: The mesh whose surface the rows were drawn from, if the file holds one.
+        column_names: For a table or array, what each of its columns became: x, y, z, a field's
+            name, or nothing.
+        coordinate_type: The type in which an array has its coordinates.
     """
 
     rows: Array
@@ -98,6 +102,8 @@ class Cloud:
     source: str = "the cloud"
     declared: Declared = field(default_factory=Declared)
     mesh: "Mesh | None" = None
+    column_names: Sequence[str] = ()
+    coordinate_type: DTypeLike = np.float64
 
     @cached_property
     def valid(self) -> Array:

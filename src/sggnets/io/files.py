@@ -1,8 +1,9 @@
 """Writing files so that a kill at any moment leaves the old one or the new one."""
 
 import os
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 
@@ -15,18 +16,25 @@ PARTIAL = ".partial"
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` once the block has succeeded.
 
+    An `OSError` of the writing names `path`.
+
     Args:
         durable: Wait for the disk, so that the file also survives a power cut.
     """
-    temporary = path.with_name(f"{PARTIAL}{os.getpid()}.{path.name}")
+    temporary = path.with_name(f"{PARTIAL}{secrets.token_hex(8)}{path.suffix}")
     try:
         yield temporary
         if durable:
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.filename and str(error.filename) != str(temporary):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -34,10 +42,27 @@ def write_atomically(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the file's folder, and turn any failure into one line that names the file."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        raise InputError(f"{path}: cannot be written: {cause.splitlines()[0][:200]}") from error
+
+
+def check_new(path: Path, overwrite: bool) -> None:
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path}: it exists; add `overwrite=True`, or choose another place")
+
+
 def claim(path: Path, overwrite: bool) -> Path:
     """Make ready to write a user's output file, which must be new unless `overwrite` is set."""
-    if path.exists() and not overwrite:
-        raise InputError(f"{path}: it exists; add `overwrite=True`, or choose another place")
+    check_new(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
@@ -45,4 +70,4 @@ def claim(path: Path, overwrite: bool) -> Path:
 def unused_name(path: Path) -> Path:
     """`path`, or if that exists, the first of name-2, name-3 and so on that does not."""
     names = chain([path], (path.with_stem(f"{path.stem}-{number}") for number in count(2)))
-    return next(name for name in names if not name.exists())
+    return next(name for name in names if not os.path.lexists(name))

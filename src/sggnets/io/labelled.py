@@ -1,117 +1,135 @@
-"""Writing a cloud back with its predicted labels: every row, in its order, with its fields."""
+"""A file's copy with predicted labels, in a format that loses nothing of the file."""
 
-import json
-import re
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any, Literal, get_args
 
-import numpy as np
-
-from ..errors import reading
-from ..names import Array
+from ..errors import InputError, reading
+from ..names import check_choice
 from .cloud import Cloud
-from .files import replacing
+from .contents.content import Content, Unfit
+from .files import replacing, writing
+from .formats.las_records import OWN_USER, read_envelope
+from .formats.pcd import read_header as read_pcd_header
+from .formats.ply_header import read_header as read_ply_header
+from .notes import read_legend
+from .writers.predictions import Predictions, with_room
 
-PREDICTION, CONFIDENCE = "prediction", "prediction_confidence"
-_CHUNK = 1_000_000
-_PLY_TYPES = {
-    "i1": "char",
-    "u1": "uchar",
-    "i2": "short",
-    "u2": "ushort",
-    "i4": "int",
-    "u4": "uint",
-    "f4": "float",
-    "f8": "double",
-}
-_NAMES_COMMENT, _LAS_USER = "comment sggnets classes ", "sggnets"
+Format = Literal["ply", "csv", "npz", "las", "laz", "same"]
+Writer = Callable[[Path, Predictions], None]
 
 
-def label_values(class_names: Sequence[str]) -> Array:
-    """What a file holds for each class: the training files' own numbers if they had them.
+@dataclass(frozen=True)
+class _Kind:
+    """What is done with a kind of input. Functions go by name, and are imported when needed.
 
-    The last entry, which label -1 picks, is for rows that are not finite.
+    Attributes:
+        content: Gives all that it holds, from its cloud.
+        copier: Writes it in its own format, with predictions.
+        suffix: That of such a copy, if it is not the input's.
     """
-    numeric = all(re.fullmatch(r"0|-?[1-9]\d{0,8}", name) for name in class_names)
-    values = [int(name) for name in class_names] if numeric else list(range(len(class_names)))
-    return np.array([*values, min(-1, min(values) - 1)], np.int32)
+
+    content: str
+    copier: str | None = None
+    suffix: str | None = None
 
 
-def write_labelled(
-    path: Path, cloud: Cloud, labels: Array, confidence: Array, class_names: Sequence[str]
-) -> None:
-    """Write LAS or LAZ, for a cloud that was read from one, or else PLY. Labels go by row."""
-    values = label_values(class_names)
-    added = {PREDICTION: values[labels], CONFIDENCE: confidence.astype(np.float32, copy=False)}
-    legend = json.dumps(dict(zip(values.tolist(), class_names, strict=False)))
-    with replacing(path) as temporary:
-        if path.suffix.lower() in (".las", ".laz"):
-            _write_las(temporary, Path(cloud.source), added, legend)
-        else:
-            _write_ply(temporary, cloud, added, legend)
+_LAS = (".las", ".laz")
+_ARRAYS = _Kind("arrays.array_content", "npz.copy_arrays", ".npz")
+_COLUMNS = _Kind("content.cloud_content", suffix=".npz")
+_KINDS = {
+    suffix: kind
+    for suffixes, kind in {
+        ".ply": _Kind("clouds.ply_content", "ply_copy.copy_ply"),
+        ".pcd": _Kind("clouds.pcd_content", "pcd_copy.copy_pcd"),
+        ".las .laz": _Kind("clouds.las_content", "las_copy.copy_las"),
+        ".xyz .pts .csv .tsv .txt .asc": _Kind("tables.table_content", "table_copy.copy_table"),
+        ".npy .npz": _ARRAYS,
+        ".e57": _Kind("e57.e57_content"),
+        ".obj": _Kind("meshes.obj_content"),
+        ".off": _Kind("meshes.off_content"),
+        ".stl": _Kind("meshes.stl_content"),
+        ".glb .step .stp": _Kind("meshes.mesh_content"),
+    }.items()
+    for suffix in suffixes.split()
+}
 
 
-def read_class_names(path: Path) -> dict[str, str]:
-    """The name of each value of the prediction field, if `write_labelled` wrote the file."""
-    with reading(path), path.open("rb") as file:
-        found = re.search(rb"sggnets classes (\{.*?\"\})(\n|\0|$)", file.read(2**17))
-        return json.loads(found[1]) if found else {}
+@dataclass(frozen=True)
+class Copy:
+    """A labelled copy that is ready to be written, under a name that ends in `suffix`."""
+
+    suffix: str
+    writer: Writer
+
+    def write(self, path: Path, predictions: Predictions) -> None:
+        with writing(path), replacing(path) as temporary:
+            self.writer(temporary, predictions)
 
 
-def _write_ply(path: Path, cloud: Cloud, added: dict[str, Array], legend: str) -> None:
-    columns, comments = dict(zip("xyz", cloud.rows.T, strict=True)), [_NAMES_COMMENT + legend]
-    for name, column in cloud.fields.items():
-        if name not in added:
-            name = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
-            while name in columns or name in added:
-                name += "_"
-            if column.dtype.kind not in "biuf":  # PLY has no text, so it gets numbers and a key.
-                texts, column = np.unique(column, return_inverse=True)
-                comments.append(f"comment {name} {json.dumps(texts.astype(str).tolist())}")
-            columns[name] = column
-    columns |= added
-    codes = [column.dtype.str[1:] for column in columns.values()]
-    codes = [code if code in _PLY_TYPES else "f8" for code in codes]
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        *comments,
-        f"element vertex {len(cloud.rows)}",
-    ]
-    header += [
-        f"property {_PLY_TYPES[code]} {name}" for name, code in zip(columns, codes, strict=True)
-    ]
-    layout = np.dtype([(name, "<" + code) for name, code in zip(columns, codes, strict=True)])
-    with path.open("wb") as file:
-        file.write("\n".join([*header, "end_header\n"]).encode())
-        for start in range(0, len(cloud.rows), _CHUNK):
-            chunk = [column[start : start + _CHUNK] for column in columns.values()]
-            np.rec.fromarrays(chunk, layout).tofile(file)
+def possible_suffixes(source: Path, format: Format | None = None) -> list[str]:
+    """Those that a file's copy can have. The first is taken whose format holds the whole file."""
+    suffix, kind = source.suffix.lower(), _kind(source)
+    if format is not None:
+        check_choice("format", format, get_args(Format))
+        return [kind.suffix or suffix if format == "same" else f".{format}"]
+    if suffix in (".ply", *_LAS) and kind is not _ARRAYS:
+        return [suffix]
+    return [".ply", kind.suffix or (suffix if kind.copier else ".npz")]
 
 
-def _write_las(path: Path, source: Path, added: dict[str, Array], legend: str) -> None:
-    """Copy the source's records, with its header and coordinate system, and add two fields."""
-    import laspy
+def plan_copy(cloud: Cloud, format: Format | None = None) -> Copy:
+    """Choose how to write the file that a cloud was read from.
 
-    with laspy.open(source) as reader:
-        header = deepcopy(reader.header)
-        header.remove_extra_dims(
-            [name for name in added if name in header.point_format.extra_dimension_names]
-        )
-        header.add_extra_dims([laspy.ExtraBytesParams(name, added[name].dtype) for name in added])
-        # A COPC index would point at chunks that are no longer where they were.
-        header.vlrs = [vlr for vlr in header.vlrs if vlr.user_id not in (_LAS_USER, "copc")]
-        header.vlrs.append(
-            laspy.VLR(_LAS_USER, 1, "Class names", f"sggnets classes {legend}\n".encode())
-        )
-        with laspy.open(path, "w", header=header) as writer:
-            for number, chunk in enumerate(reader.chunk_iterator(_CHUNK)):
-                records = laspy.ScaleAwarePointRecord.zeros(len(chunk), header=header)
-                for name in set(chunk.array.dtype.names) - set(added):
-                    records.array[name] = chunk.array[name]
-                for name, column in added.items():
-                    records[name] = column[number * _CHUNK : (number + 1) * _CHUNK]
-                writer.write_points(records)
-            if extended := [vlr for vlr in reader.header.evlrs or [] if vlr.user_id != "copc"]:
-                writer.write_evlrs(laspy.vlrs.vlrlist.VLRList(extended))
+    Args:
+        format: By default LAS and LAZ stay so, and the rest becomes PLY if PLY can hold it.
+    """
+    source, causes = Path(cloud.source), []
+    for suffix in possible_suffixes(source, format):
+        with reading(source):
+            try:
+                return Copy(suffix, _writer(cloud, suffix))
+            except Unfit as error:
+                causes.append(f"a copy as {suffix} cannot be whole: {error}")
+    raise InputError(f"{source}: {causes[0]}; choose another `format`")
+
+
+def read_class_names(path: Path, field: str) -> dict[str, str]:
+    """The name of each value of a field, if the file is a labelled copy with a legend of it."""
+    suffix, notes = path.suffix.lower(), []
+    with reading(path):
+        if suffix in _LAS:
+            records = read_envelope(path).records
+            notes = [line for each in records if each.user == OWN_USER for line in each.lines]
+        elif suffix == ".ply":
+            with path.open("rb") as file:
+                notes = read_ply_header(file).notes
+        elif suffix == ".pcd":
+            with path.open("rb") as file:
+                notes = read_pcd_header(file)[-1]
+        return read_legend((note.lstrip("# ") for note in notes), field)
+
+
+def _kind(source: Path) -> _Kind:
+    return _ARRAYS if source.is_dir() else _KINDS.get(source.suffix.lower(), _COLUMNS)
+
+
+def _writer(cloud: Cloud, suffix: str) -> Writer:
+    source = Path(cloud.source)
+    kind = _kind(source)
+    own = kind.suffix or source.suffix.lower()
+    if kind.copier and (suffix == own or {suffix, own} <= set(_LAS)):
+        return partial(_function("writers", kind.copier), cloud)
+    name = "las" if suffix in _LAS else suffix[1:]
+    if name not in get_args(Format):
+        raise Unfit("predictions cannot be written into that format")
+    content: Content = _function("contents", kind.content)(cloud)
+    return _function("writers", f"{name}.{name}_writer")(with_room(content))
+
+
+def _function(package: str, name: str) -> Any:
+    module, function = name.split(".")
+    return getattr(import_module(f".{package}.{module}", __package__), function)

@@ -80,6 +80,20 @@ class Mesh:
 
         Each point gets its triangle's normal, its face's fields and those of the nearest corner.
         """
+        chosen, weights, normals = self._places(count)
+        a, b, c = self.vertices[self.triangles[chosen]].transpose(1, 0, 2)
+        points = a + weights[:, 1:2] * (b - a) + weights[:, 2:] * (c - a)
+        corners = self.triangles[chosen, weights.argmax(axis=1)]
+        fields = self._fields_at(corners, self.triangle_faces[chosen])
+        return points, fields | dict(zip(("nx", "ny", "nz"), normals.T, strict=True))
+
+    def sampled_faces(self, count: int) -> Array:
+        """`[count]`: the face on which each of the points of `sample` lies."""
+        return self.triangle_faces[self._places(count)[0]]
+
+    @np.errstate(all="ignore")
+    def _places(self, count: int) -> tuple[Array, Array, Array]:
+        """For each point: its triangle, the weights of that one's corners, and its unit normal."""
         normals = _normals(self.vertices, self.triangles)
         areas = np.linalg.norm(normals, axis=1)
         if not areas.sum() > 0:
@@ -90,12 +104,7 @@ class Mesh:
         chosen = np.searchsorted(covered, shares * covered[-1], side="right")
         chosen = chosen.clip(max=len(areas) - 1)
         weights = random.dirichlet(np.ones(3), count)
-        a, b, c = self.vertices[self.triangles[chosen]].transpose(1, 0, 2)
-        points = a + weights[:, 1:2] * (b - a) + weights[:, 2:] * (c - a)
-        corners = self.triangles[chosen, weights.argmax(axis=1)]
-        unit = (normals[chosen] / areas[chosen, None]).astype(np.float32)
-        fields = self._fields_at(corners, self.triangle_faces[chosen])
-        return points, fields | dict(zip(("nx", "ny", "nz"), unit.T, strict=True))
+        return chosen, weights, (normals[chosen] / areas[chosen, None]).astype(np.float32)
 
     def to_cloud(self, samples: int, declared: Declared) -> Cloud:
         """Points from its surface. Without faces, it is the cloud of its vertices."""

@@ -57,13 +57,20 @@ class Naming:
             for index, name in zip(free, guesses, strict=False):
                 names[index] = name
         fields: dict[str, Array] = {}
+        became = dict(zip(self.axes, _AXES, strict=True))
         for index, column in others.items():
             name = names[index]
             if not name and column.dtype.kind == "U" and (column == "").all():
                 continue  # Only a separator at the end of each line.
             usable = plain(name) and name not in fields and name not in _AXES
-            fields[name if usable else f"column{index + 1}"] = column
-        return Cloud(rows, fields, declared=declared_by([names[axis] for axis in self.axes]))
+            became[index] = name if usable else f"column{index + 1}"
+            fields[became[index]] = column
+        return Cloud(
+            rows,
+            fields,
+            declared=declared_by([names[axis] for axis in self.axes]),
+            column_names=[became.get(index, "") for index in range(len(names))],
+        )
 
 
 def name_columns(

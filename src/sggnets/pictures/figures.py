@@ -1,7 +1,6 @@
 """PNG pictures of clouds and of training."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -38,6 +37,8 @@ _COLOURS = [
     "#637939",
 ]
 _MOST_POINTS, _MOST_IN_LEGEND = 150_000, 30
+# The frame leaves out this share of the points on each side, then grows by this share of its size.
+_OUTSIDE_SHARE, _MARGIN, _FEWEST_TO_FRAME = 0.025, 0.5, 20
 
 
 class View(NamedTuple):
@@ -51,12 +52,16 @@ class View(NamedTuple):
     up: Axis = "z"
 
     def for_drawing(self) -> "View":
-        """Thinned, centred, and with z up."""
+        """Thinned, without points that lie far outside, centred, and with z up."""
         rows = np.arange(len(self.points))
         if len(rows) > _MOST_POINTS:
             rows = np.random.default_rng(0).choice(len(rows), _MOST_POINTS, replace=False)
+        framed = _in_frame(self.points[rows])
+        left_out = "" if framed.all() else " (far points left out)"
+        rows = rows[framed]
         points = np.roll(self.points[rows], 2 - AXES.index(self.up), axis=1)
         return self._replace(
+            title=self.title and self.title + left_out,
             points=points - (points.min(axis=0) + points.max(axis=0)) / 2,
             labels=None if self.labels is None else self.labels[rows],
             colours=None if self.colours is None else self.colours[rows],
@@ -69,6 +74,16 @@ class View(NamedTuple):
             (n, "unlabelled", UNLABELLED) if n < 0 else (n, self.class_names[n], label_colour(n))
             for n in ([] if self.labels is None else np.unique(self.labels).tolist())
         ]
+
+
+def _in_frame(points: Array) -> Array:
+    """bool `[N]`: the points near the box that holds most of them."""
+    distinct = np.unique(points, axis=0)  # A sensor can write one value for half of its points.
+    low = np.quantile(distinct, _OUTSIDE_SHARE, axis=0, method="higher")
+    high = np.quantile(distinct, 1 - _OUTSIDE_SHARE, axis=0, method="lower")
+    margin = _MARGIN * (high - low).max()
+    framed = ((low - margin <= points) & (points <= high + margin)).all(axis=1)
+    return framed if len(distinct) >= _FEWEST_TO_FRAME else np.ones_like(framed)
 
 
 def label_colour(label: int) -> str:
@@ -86,9 +101,25 @@ def save_figure(figure: "Figure", path: Path) -> None:
 
     for text in figure.findobj(Text):  # A dollar sign in a name is no formula.
         text.set_parse_math(False)
-    with replacing(path) as temporary, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
+        text.set_text(_drawable(text.get_text()))
+    with replacing(path) as temporary:
         figure.savefig(temporary, format="png")
+
+
+def _drawable(text: str) -> str:
+    """With the code of each letter that the fonts lack, for which Matplotlib would warn."""
+    from matplotlib import font_manager, rcParams
+
+    if text.isascii() and text.isprintable():
+        return text
+    families = (font_manager.FontProperties(family=[name]) for name in rcParams["font.family"])
+    fonts = [font_manager.get_font(font_manager.findfont(family)) for family in families]
+    return "".join(
+        letter
+        if letter == "\n" or any(font.get_char_index(ord(letter)) for font in fonts)
+        else letter.encode("unicode_escape").decode()
+        for letter in text
+    )
 
 
 def draw_clouds(path: Path, views: Sequence[View], title: str = "", columns: int = 4) -> None:
@@ -157,8 +188,9 @@ def draw_confusion(path: Path, confusion: list[list[int]], names: Sequence[str])
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the true class", shrink=0.7
     )
     if len(names) <= 60:
-        axes.set_xticks(range(len(names)), [name[:30] for name in names], rotation=90, fontsize=8)
-        axes.set_yticks(range(len(names)), [name[:30] for name in names], fontsize=8)
+        ticks = [_drawable(name)[:30] for name in names]  # Drawing sets their texts anew.
+        axes.set_xticks(range(len(names)), ticks, rotation=90, fontsize=8)
+        axes.set_yticks(range(len(names)), ticks, fontsize=8)
     for row, column in np.argwhere(shares >= 0.5) if len(names) <= 15 else []:
         colour = "white" if shares[row, column] > 50 else "black"
         axes.text(column, row, f"{shares[row, column]:.0f}", color=colour, ha="center", va="center")

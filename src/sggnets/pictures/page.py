@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..io.files import write_atomically
+from ..io.progress import printable
 from .figures import View
 
 
@@ -19,7 +20,7 @@ def write_page(path: Path, view: View) -> None:
     def trace(points: Any, name: str, **marker: Any) -> Any:
         x, y, z = points.astype(np.float32).T
         # Plotly reads some HTML in names and titles, so they are escaped.
-        name = html.escape(name, quote=False)
+        name = html.escape(printable(name), quote=False)
         return go.Scatter3d(
             x=x,
             y=y,
@@ -41,7 +42,7 @@ def write_page(path: Path, view: View) -> None:
         traces = [trace(view.points, "", color=view.points[:, 2], colorscale="Viridis")]
     hidden = {"visible": False}
     figure = go.Figure(traces).update_layout(
-        title=html.escape(view.title, quote=False),
+        title=html.escape(printable(view.title), quote=False),
         showlegend=view.labels is not None,
         legend={"itemsizing": "constant"},
         scene={

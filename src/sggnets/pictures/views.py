@@ -6,7 +6,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.cloud import label_name
-from ..io.labelled import PREDICTION, read_class_names
+from ..io.labelled import read_class_names
+from ..io.notes import PREDICTION
 from ..io.reading import read_cloud
 from ..names import Axis
 from .figures import View, draw_clouds
@@ -25,12 +26,12 @@ def draw(path: Path, view: View) -> None:
 
 
 def view_file(
-    path: Path, *, field: str | None = None, columns: str | None = None, up: Axis = "z"
+    path: Path, *, field: str | None = None, columns: str | None = None, up: Axis | None = None
 ) -> View:
     """Coloured by `field`; by default by the predictions, or by labels that are not all one."""
     cloud = read_cloud(path, columns=columns)
     field = field or (PREDICTION if PREDICTION in cloud.fields else None)
-    plain = View(cloud.points, path.name, colours=cloud.colours, up=up)
+    plain = View(cloud.points, path.name, colours=cloud.colours, up=up or cloud.declared.up or "z")
     if (labels := cloud.labels(field)) is None:
         if field:
             raise InputError(
@@ -45,10 +46,12 @@ def view_file(
     if not field and not 1 < len(values) <= _MOST_LABELS:
         return plain
     names = [label_name(value) for value in values.tolist()]
-    if field == PREDICTION and (known := read_class_names(path)).keys() >= set(names):
-        # Numbered as the model does, so that a class has one colour in every picture.
-        numbers, names = (
-            np.array([list(known).index(name) for name in names])[numbers],
-            list(known.values()),
-        )
-    return plain._replace(labels=numbers, class_names=names)
+    known = read_class_names(path, field) if field else {}
+    if known:  # Numbered as the model does, so that a class has one colour in every picture.
+        classes = known | {name: name for name in names if name not in known and name[:1] != "-"}
+    else:
+        missing = ("", "nan", "-1") if field == PREDICTION else ("", "nan")
+        classes = {name: name for name in names if name not in missing}
+    places = {value: place for place, value in enumerate(classes)}
+    numbers = np.array([places.get(name, -1) for name in names])[numbers]
+    return plain._replace(labels=numbers, class_names=list(classes.values()))

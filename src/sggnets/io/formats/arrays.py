@@ -24,7 +24,7 @@ _MOST_COLUMNS = 64
 
 
 def read_npy(path: Path, request: Request) -> Cloud:
-    return from_array(_mapped(path), request)
+    return from_array(mapped(path), request)
 
 
 def read_npz(path: Path, request: Request) -> Cloud:
@@ -48,21 +48,21 @@ def read_npz(path: Path, request: Request) -> Cloud:
     else:
         raise ValueError(f"expected one array named points; it has {', '.join(arrays)}")
     others = {name: array for name, array in arrays.items() if name not in used}
-    return replace(cloud, fields=cloud.fields | _as_fields(others, len(cloud.rows)))
+    return replace(cloud, fields=cloud.fields | as_fields(others, len(cloud.rows)))
 
 
 def read_scene(folder: Path) -> Cloud:
     """One of Pointcept's scenes: coord.npy, beside color.npy, segment.npy and the like."""
-    cloud = from_array(_mapped(folder / SCENE_COORDINATES), Request(given=("x", "y", "z")))
+    cloud = from_array(mapped(folder / SCENE_COORDINATES), Request(given=("x", "y", "z")))
     count, arrays = len(cloud.rows), {}
-    for path in sorted(folder.glob("[!.]*.npy")):
+    for path in scene_files(folder):
         if path.name == SCENE_COORDINATES:
             continue
-        array = _mapped(path)
+        array = mapped(path)
         if path.stem.startswith(("segment", "color", "normal", "strength")) and len(array) != count:
             raise ValueError(f"its {path.name} has {len(array):,} rows for {count:,} points")
         arrays["intensity" if path.stem == "strength" else path.stem] = array
-    fields = {name: np.array(each) for name, each in _as_fields(arrays, count).items()}
+    fields = {name: np.array(each) for name, each in as_fields(arrays, count).items()}
     segments = sorted(name for name in fields if name.startswith("segment"))
     for name in segments:
         if (unlabelled := fields[name] == -1).any():
@@ -70,6 +70,10 @@ def read_scene(folder: Path) -> Cloud:
     if segments:  # ScanNet has segment20 and segment200, of which the first is the usual task.
         fields.setdefault("segment", fields[segments[0]])
     return replace(cloud, fields=cloud.fields | fields)
+
+
+def scene_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.npy"))
 
 
 def from_array(array: Array, request: Request, standard: Sequence[str] = ()) -> Cloud:
@@ -80,7 +84,7 @@ def from_array(array: Array, request: Request, standard: Sequence[str] = ()) -> 
         columns = [name for name in names if records[name].ndim == 1]
         cloud = _from_columns([records[name] for name in columns], columns, request)
         nested = {name: np.array(records[name]) for name in names if name not in columns}
-        return replace(cloud, fields=cloud.fields | _as_fields(nested, len(records)))
+        return replace(cloud, fields=cloud.fields | as_fields(nested, len(records)))
     if array.ndim != 2 or not 3 <= array.shape[1] <= _MOST_COLUMNS or array.dtype.kind not in "iuf":
         raise ValueError(
             f"expected numbers of shape [N, 3 or more], got {array.dtype} {list(array.shape)}"
@@ -96,10 +100,11 @@ def _from_columns(
     names = [naming.names[axis] for axis in naming.axes]
     rows = stack_coordinates(names, [np.asarray(columns[axis]) for axis in naming.axes])
     others = {i: np.array(each) for i, each in enumerate(columns) if i not in naming.axes}
-    return naming.cloud(rows, others)
+    stored = np.result_type(*(columns[axis].dtype for axis in naming.axes))
+    return replace(naming.cloud(rows, others), coordinate_type=stored)
 
 
-def _mapped(path: Path) -> Array:
+def mapped(path: Path) -> Array:
     return np.lib.format.open_memmap(path, mode="r")
 
 
@@ -111,7 +116,7 @@ def _is_table(array: Array) -> bool:
     return array.ndim == 2 or bool(array.dtype.names)
 
 
-def _as_fields(arrays: dict[str, Array], count: int) -> dict[str, Array]:
+def as_fields(arrays: dict[str, Array], count: int) -> dict[str, Array]:
     """The arrays that have a value, a normal or a colour for each point."""
     fields: dict[str, Array] = {}
     for name, array in arrays.items():

@@ -11,9 +11,14 @@ from ..cloud import Cloud, Declared
 from ..colours import CHANNELS
 from ..limits import check_count, check_whole
 
-_CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
+CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
-_FIELDS = {"intensity": "intensity", "colorRed": "red", "colorGreen": "green", "colorBlue": "blue"}
+FIELD_NAMES = {
+    "intensity": "intensity",
+    "colorRed": "red",
+    "colorGreen": "green",
+    "colorBlue": "blue",
+}
 # A point's invalid state is 0 if it is valid, 1 if only its direction is, and 2 if nothing is.
 _NO_POSITION = 2
 
@@ -62,13 +67,13 @@ def _read_scan(file: Any, header: Any) -> _Scan:
     from pye57.utils import convert_spherical_to_cartesian
 
     present = set(header.point_fields)
-    is_cartesian = present >= set(_CARTESIAN)
-    axes = _CARTESIAN if is_cartesian else _SPHERICAL
+    is_cartesian = present >= set(CARTESIAN)
+    axes = CARTESIAN if is_cartesian else _SPHERICAL
     if not present >= set(axes):
         raise ValueError("one of its scans has neither Cartesian nor spherical coordinates")
     state = "cartesianInvalidState" if is_cartesian else "sphericalInvalidState"
-    types = dict.fromkeys(axes, "d") | dict.fromkeys(_FIELDS, "f") | {state: "b"}
-    columns = _read_columns(file, header, {name: types[name] for name in types if name in present})
+    types = dict.fromkeys(axes, "d") | dict.fromkeys(FIELD_NAMES, "f") | {state: "b"}
+    columns = read_columns(file, header, {name: types[name] for name in types if name in present})
 
     rows = np.array([columns.pop(axis) for axis in axes]).T
     if not is_cartesian:
@@ -81,7 +86,7 @@ def _read_scan(file: Any, header: Any) -> _Scan:
     states = columns.pop(state, np.zeros(len(rows), np.int8))
     rows[states == _NO_POSITION] = np.nan
 
-    fields = {_FIELDS[name]: column for name, column in columns.items()}
+    fields = {FIELD_NAMES[name]: column for name, column in columns.items()}
     tops = _numbers(header.node, "colorLimits/color{}Maximum", ("Red", "Green", "Blue"))
     limits = _numbers(header.node, "intensityLimits/intensity{}", ("Minimum", "Maximum"))
     has_colours = fields.keys() >= set(CHANNELS) and tops and 0 < max(tops) < np.inf
@@ -95,7 +100,7 @@ def _read_scan(file: Any, header: Any) -> _Scan:
     )
 
 
-def _read_columns(file: Any, header: Any, types: dict[str, str]) -> dict[str, Array]:
+def read_columns(file: Any, header: Any, types: dict[str, str]) -> dict[str, Array]:
     from pye57 import libe57
 
     count = header.point_count

@@ -11,6 +11,7 @@ from ...names import Array
 from ..cloud import Cloud, Declared
 from ..limits import check_count, check_room, check_whole
 
+EXACT_COORDINATES = ("exact_x", "exact_y", "exact_z")
 _CHUNK = 1_000_000
 # The records that describe a coordinate reference system.
 _WKT, _GEO_KEYS, _GEO_DOUBLES = 2112, 34735, 34736
@@ -44,10 +45,18 @@ def read_las(path: Path) -> Cloud:
     names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
     columns = ((name, np.asarray(records[name])) for name in names)
     fields = {name: column for name, column in columns if column.ndim == 1}
+    _restore_exact(rows, fields, header.scales)
     declared = replace(
         _declared_by_crs(header, rows), withheld=fields["withheld"] != 0, asprs_classes=True
     )
     return Cloud(rows, fields, declared=declared)
+
+
+def _restore_exact(rows: Array, fields: dict[str, Array], steps: Array) -> None:
+    """Take the coordinates that a labelled copy kept unrounded, unless the points have moved."""
+    for axis, name in enumerate(EXACT_COORDINATES):
+        if name in fields and (np.abs(fields[name] - rows[:, axis]) <= steps[axis]).all():
+            rows[:, axis] = fields[name]
 
 
 def _check_records(path: Path) -> None:

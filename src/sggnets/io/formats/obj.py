@@ -14,8 +14,8 @@ from .lines import as_declared, coordinates, read_ragged
 
 
 def read_obj(path: Path) -> Mesh:
-    text = "\n" + path.read_text("utf-8-sig", errors="replace").replace("\\\n", " ")
-    vertex_lines, face_lines = (re.findall(rf"\n[ \t]*{key}[ \t]([^#\n]*)", text) for key in "vf")
+    text = read_statements(path)
+    vertex_lines, face_lines = arguments(text, "v"), arguments(text, "f")
     check_count(len(vertex_lines))
     rows = read_ragged(vertex_lines, len(vertex_lines), "vertices")
     vertices = coordinates(rows)
@@ -25,14 +25,33 @@ def read_obj(path: Path) -> Mesh:
     bare = re.sub(r"/\S*", "", "\n".join(face_lines)).split("\n")
     numbers = read_ragged(bare, len(face_lines), "faces")
     corners = as_declared(numbers.values, np.dtype(np.int64))
-    if (corners < 0).any():  # These count back from the last vertex before their face.
-        is_vertex = np.array(re.findall(r"\n[ \t]*([vf])[ \t]", text)) == "v"
-        before = np.repeat(is_vertex.cumsum()[~is_vertex], numbers.lengths)
-        corners = np.where(corners < 0, before + corners + 1, corners)
-    faces = Ragged(corners - 1, numbers.lengths)
+    faces = Ragged(indices(text, "v", corners, numbers.lengths), numbers.lengths)
     triangles, owners = triangulate(faces)
     order = _sampling_order(owners, faces.lengths, _materials(text), face_lines)
     return Mesh(vertices, faces, triangles[order], owners[order], fields)
+
+
+def read_statements(path: Path) -> str:
+    """The file's text, with each statement on one line and after a line break."""
+    return "\n" + path.read_text("utf-8-sig", errors="surrogateescape").replace("\\\n", " ")
+
+
+def arguments(text: str, key: str) -> list[str]:
+    return re.findall(rf"\n[ \t]*{key}[ \t]([^#\n]*)", text)
+
+
+def count_before_faces(text: str, key: str) -> Array:
+    """`[F]`: how many statements of this kind stand above each face."""
+    is_face = np.array(re.findall(rf"\n[ \t]*({key}|f)[ \t]", text), str) == "f"
+    return (~is_face).cumsum()[is_face]
+
+
+def indices(text: str, key: str, numbers: Array, lengths: Array) -> Array:
+    """The corners' numbers, from 0. Negative ones count back from the last before their face."""
+    if (numbers < 0).any():
+        before = np.repeat(count_before_faces(text, key), lengths)
+        numbers = np.where(numbers < 0, before + numbers + 1, numbers)
+    return numbers - 1
 
 
 def _materials(text: str) -> Array:

@@ -1,7 +1,9 @@
 """OFF meshes."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,17 @@ from .lines import as_declared, check_ended, coordinates, read_ragged
 _HEADER = re.compile(r"(?:ST)?(C?)(N?)OFF\s*(\d+)[ \t]+(\d+).*")
 
 
-def read_off(path: Path) -> Mesh:
+class Off(NamedTuple):
+    """The numbers of each vertex and of each face, and the lines that follow them."""
+
+    has_colours: bool
+    has_normals: bool
+    on_vertices: Ragged
+    on_faces: Ragged
+    rest: Iterator[str]
+
+
+def parse_off(path: Path) -> Off:
     text = re.sub("#.*", "", path.read_text("latin-1"))
     if not (header := _HEADER.search(text, endpos=2**16)):
         raise ValueError("expected the word OFF, then the numbers of vertices and faces")
@@ -27,8 +39,13 @@ def read_off(path: Path) -> Mesh:
     lines = filter(str.strip, text[header.end() :].split("\n"))
     on_vertices = read_ragged(lines, int(vertex_count), "vertices")
     on_faces = read_ragged(lines, int(face_count), "faces")
+    return Off(bool(has_colours), bool(has_normals), on_vertices, on_faces, lines)
+
+
+def read_off(path: Path) -> Mesh:
+    has_colours, has_normals, on_vertices, on_faces, rest = parse_off(path)
     if not len(on_faces):  # Edges may follow faces, but here more rows can only be more points.
-        check_ended(lines)
+        check_ended(rest)
 
     vertices, fields, used = coordinates(on_vertices), {}, 3
     if has_normals and (on_vertices.lengths >= 6).all():

@@ -25,7 +25,7 @@ _TYPES = {"F4", "F8", *(f"{kind}{size}" for kind in "IU" for size in (1, 2, 4, 8
 
 
 @dataclass(frozen=True)
-class _Field:
+class Field:
     name: str
     dtype: np.dtype[Any]
     count: int
@@ -44,12 +44,27 @@ class _Field:
 _Columns = Iterator[tuple[str, Array]]
 
 
+@dataclass(frozen=True, eq=False)
+class Pcd:
+    """All that a PCD file holds, but for its padding.
+
+    Attributes:
+        lines: Those of its header, as written.
+        columns: By the `column_names` of its fields. The floats of a text file are float64.
+    """
+
+    lines: list[str]
+    encoding: str
+    fields: list[Field]
+    columns: dict[str, Array]
+
+
 @np.errstate(all="ignore")
-def read_pcd(path: Path) -> Cloud:
+def parse_pcd(path: Path) -> Pcd:
     readers = {"ascii": _read_text, "binary": _read_binary, "binary_compressed": _read_compressed}
     readers["binaryscompressed"] = _read_compressed  # As some writers misspell it.
     with path.open("rb") as file:
-        fields, points, encoding = _read_header(file)
+        fields, points, encoding, lines = read_header(file)
         check_count(points)
         if not points:
             raise ValueError("it holds no points")
@@ -57,20 +72,29 @@ def read_pcd(path: Path) -> Cloud:
             raise ValueError("expected its DATA to be ascii, binary or binary_compressed")
         found = readers[encoding](file, fields, points, path.stat().st_size - file.tell())
         columns = {name: column for name, column in found if name != _PADDING}
-    for field in fields:
+    return Pcd(lines, encoding, _unpadded(fields), columns)
+
+
+@np.errstate(all="ignore")
+def read_pcd(path: Path) -> Cloud:
+    pcd = parse_pcd(path)
+    columns = pcd.columns
+    for field in pcd.fields:
         if field.name.lower() in ("rgb", "rgba") and field.dtype.itemsize == field.size == 4:
             packed = np.ascontiguousarray(columns.pop(field.name), field.dtype)
             columns |= channel_fields(packed.view(np.uint8).reshape(-1, 4)[:, 2::-1])
     return Cloud(*split_named(columns), declared=Declared(colour_range=range_by_type(columns)))
 
 
-def _read_header(file: BinaryIO) -> tuple[list[_Field], int, str]:
-    """The fields, the number of points and the encoding. Leaves the file at its first point."""
+def read_header(file: BinaryIO) -> tuple[list[Field], int, str, list[str]]:
+    """The fields, number of points, encoding and lines. Leaves the file at its first point."""
+    lines = []
     entries: dict[str, list[str]] = {}
     while "DATA" not in entries:
         if not (line := file.readline(_HEADER_LIMIT)) or file.tell() > _HEADER_LIMIT:
             raise ValueError("expected a PCD header, which ends with a DATA line")
-        keyword, *words = line.decode("utf-8-sig", errors="replace").split() or [""]
+        lines.append(line.decode("utf-8-sig", errors="surrogateescape").strip())
+        keyword, *words = lines[-1].split() or [""]
         entries[keyword.upper()] = words
 
     def numbers(keyword: str, count: int, default: int | None = None) -> list[int]:
@@ -90,17 +114,17 @@ def _read_header(file: BinaryIO) -> tuple[list[_Field], int, str]:
     if len(set(names) - {_PADDING}) < len(names) - names.count(_PADDING):
         raise ValueError("two of its fields have the same name")
     fields = [
-        _Field(name, np.dtype(f"<{code.lower()}"), count)
+        Field(name, np.dtype(f"<{code.lower()}"), count)
         for name, code, count in zip(names, types, counts, strict=True)
     ]
     if "POINTS" in entries:
         points = numbers("POINTS", 1)[0]
     else:
         points = numbers("WIDTH", 1)[0] * numbers("HEIGHT", 1, default=1)[0]
-    return fields, points, "".join(entries["DATA"][:1]).lower()
+    return fields, points, "".join(entries["DATA"][:1]).lower(), lines
 
 
-def _read_text(file: BinaryIO, fields: list[_Field], points: int, room: int) -> _Columns:
+def _read_text(file: BinaryIO, fields: list[Field], points: int, room: int) -> _Columns:
     with filled_lines(file) as lines:
         first = list(islice(lines, 1))
         if len("".join(first).split()) < sum(field.count for field in fields):
@@ -113,7 +137,7 @@ def _read_text(file: BinaryIO, fields: list[_Field], points: int, room: int) -> 
     return zip(names, columns, strict=True)
 
 
-def _read_binary(file: BinaryIO, fields: list[_Field], points: int, room: int) -> _Columns:
+def _read_binary(file: BinaryIO, fields: list[Field], points: int, room: int) -> _Columns:
     """Point by point. PCL pads the end of the file."""
     size = sum(field.size for field in fields)
     check_room(points, size, room)
@@ -124,7 +148,7 @@ def _read_binary(file: BinaryIO, fields: list[_Field], points: int, room: int) -
         start += field.size
 
 
-def _read_compressed(file: BinaryIO, fields: list[_Field], points: int, room: int) -> _Columns:
+def _read_compressed(file: BinaryIO, fields: list[Field], points: int, room: int) -> _Columns:
     """Field by field, in one block of LZF."""
     import lzf
 
@@ -149,6 +173,6 @@ def _read_compressed(file: BinaryIO, fields: list[_Field], points: int, room: in
         start += points * field.size
 
 
-def _unpadded(fields: list[_Field]) -> list[_Field]:
+def _unpadded(fields: list[Field]) -> list[Field]:
     """Writers differ on whether text and compressed data hold the padding that a header lists."""
     return [field for field in fields if field.name != _PADDING]

@@ -1,16 +1,17 @@
 """PLY clouds and meshes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ...names import Array
-from ..cloud import Cloud, Declared
+from ..cloud import Cloud
 from ..colours import find_channels, range_by_type, splat_fields
 from ..columns import split_named
 from ..limits import MAX_FACES, check_count
 from ..mesh import Mesh
+from ..notes import read_declared
 from ..ragged import Ragged
 from .lines import as_declared
 from .ply_body import Column, read_body
@@ -70,7 +71,10 @@ def read_ply(path: Path, samples: int) -> Cloud:
     else:
         colour_range = range_by_type(face_fields)
     mesh = Mesh.from_faces(vertices, faces, fields, face_fields)
-    return mesh.to_cloud(samples, Declared(colour_range=colour_range))
+    declared = read_declared(ply.header.notes)
+    return mesh.to_cloud(
+        samples, replace(declared, colour_range=declared.colour_range or colour_range)
+    )
 
 
 def _scalars(columns: dict[str, Column]) -> dict[str, Array]:

@@ -60,6 +60,12 @@ class Header:
     lines: list[bytes]
     comments: list[bytes]
 
+    @property
+    def notes(self) -> list[str]:
+        """The comments as text, without the word "comment"."""
+        texts = (line.decode(errors="surrogateescape") for line in self.comments)
+        return [text.strip().removeprefix("comment").strip() for text in texts]
+
 
 def read_header(file: BinaryIO) -> Header:
     """Leaves the file at its first row."""

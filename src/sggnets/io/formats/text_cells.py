@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ...names import Array
 from .text_numbers import MINUS, MISSING_NUMBERS, MISSING_WORDS, number_pattern, thousands_marks
 
-_LONGEST_TEXT = 100  # NumPy gives every cell the room of the longest.
+LONGEST_TEXT = 100  # NumPy gives every cell the room of the longest.
 _EXACT_IN_FLOAT = 2**53
 
 
@@ -39,7 +39,7 @@ def to_column(cells: pa.ChunkedArray, decimal: str) -> Array:
     values = _to_numbers(distinct, decimal)
     if values is None:
         words = pc.if_else(_among(distinct, MISSING_WORDS), "", distinct)
-        values = np.array(pc.utf8_slice_codeunits(words, 0, _LONGEST_TEXT).to_pylist(), dtype=str)
+        values = np.array(pc.utf8_slice_codeunits(words, 0, LONGEST_TEXT).to_pylist(), dtype=str)
     return values[np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])]
 
 

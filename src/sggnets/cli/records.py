@@ -1,0 +1,136 @@
+"""Prints the record of each file as soon as it is done."""
+
+import json
+import sys
+import textwrap
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..io.progress import note, printable
+from .report import print_csv, with_flags
+
+if TYPE_CHECKING:
+    from ..inference.files import Record, Records
+
+
+class Printer(ABC):
+    @abstractmethod
+    def add(self, record: "Record") -> None: ...
+
+    def end(self, *, saved: bool) -> None:  # noqa: B027 (few have anything to add)
+        """Called however the work ends. `saved`: no error has kept it from being written."""
+
+
+def print_records(records: "Records", printer: Printer) -> None:
+    """Errors also go to standard error, and any of them makes the exit status 1."""
+    failed = saved = False
+    try:
+        try:
+            for record in records:
+                if "error" in record:
+                    record["error"], failed = with_flags(record["error"]), True
+                    note(f"Error: {record['error']}")
+                printer.add(record)
+                sys.stdout.flush()
+        except KeyboardInterrupt:
+            records.close()
+            saved = True
+            raise
+        saved = True
+    finally:
+        records.close()
+        printer.end(saved=saved)
+        _note_skipped(records.inputs.skipped)
+    if failed:
+        sys.exit(1)
+
+
+def _note_skipped(skipped: Iterable[tuple[Path, str]]) -> None:
+    by_reason = defaultdict(list)
+    for path, reason in skipped:
+        by_reason[reason].append(path)
+    for reason, (first, *others) in by_reason.items():
+        files = f"{1 + len(others):,} files, such as {first}" if others else f"1 file, {first}"
+        note(f"Skipped {files}: {reason}.")
+
+
+class JsonList(Printer):
+    def __init__(self) -> None:
+        self._is_open = False
+
+    def add(self, record: "Record") -> None:
+        text = textwrap.indent(json.dumps(record, indent=2), "  ")
+        text, self._is_open = f"{',' if self._is_open else '['}\n{text}", True
+        sys.stdout.write(text)
+
+    def end(self, *, saved: bool) -> None:
+        print("\n]" if self._is_open else "[]")
+
+
+class PredictionCsv(Printer):
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._columns = columns
+        print_csv([columns])
+
+    def add(self, record: "Record") -> None:
+        print_csv([[_flat(record.get(key, "")) for key in self._columns]])
+
+
+class PredictionTable(Printer):
+    """Its columns are as wide as their `known` cells, and grow if others are wider."""
+
+    def __init__(self, columns: Sequence[str], known: Mapping[str, Iterable[str]]) -> None:
+        keys = [key for key in columns if key not in ("error", "strays")]
+        keys.sort(key=lambda key: key == "counts")  # No width suits it, so it comes last.
+        self._widths = {key: max(map(len, [key, *known.get(key, ())])) for key in keys}
+        self._has_header = False
+
+    def add(self, record: "Record") -> None:
+        if "confidence" not in record:
+            return
+        cells = {key: printable(_flat(record.get(key, ""))) for key in self._widths}
+        cells["confidence"] = f"{record['confidence']:.1%}"
+        self._widths = {key: max(width, len(cells[key])) for key, width in self._widths.items()}
+        if not self._has_header:
+            print(self._line(self._widths).rstrip())
+            self._has_header = True
+        strays = f"  (strays: {record['strays']:,})" if record.get("strays") else ""
+        print((self._line(cells.values()) + strays).rstrip())
+
+    def _line(self, cells: Iterable[str]) -> str:
+        return "  ".join(map(str.ljust, cells, self._widths.values()))
+
+
+class EmbeddingCsv(Printer):
+    def __init__(self) -> None:
+        self._has_header = False
+
+    def add(self, record: "Record") -> None:
+        if not (vector := record.get("embedding")):
+            return
+        if not self._has_header:
+            print_csv([["file", *(f"e{number}" for number in range(len(vector)))]])
+            self._has_header = True
+        print_csv([[record["file"], *vector]])
+
+
+class EmbeddingCount(Printer):
+    def __init__(self, out: Path) -> None:
+        self._out, self._count = out, 0
+
+    def add(self, record: "Record") -> None:
+        if "embedding" in record:
+            self._count += 1
+
+    def end(self, *, saved: bool) -> None:
+        if saved and self._count:
+            print(f"Wrote {self._count} embeddings to {printable(self._out)}")
+
+
+def _flat(value: Any) -> Any:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {number}" for name, number in value.items())
+    return value
