@@ -390,3 +390,34 @@ def test_a_long_legend_comes_in_short_lines(tmp_path, random):
     plan_copy(cloud).write(path := Path(tmp_path, "a.ply"), made_up(COUNT, names))
     assert max(map(len, parse_ply(path).header.lines)) < 1024
     assert view_file(path).class_names == names
+
+
+def test_glb_keeps_the_attributes_and_names_of_its_placed_parts(tmp_path, random):
+    ball, scene = trimesh.creation.icosphere(1), trimesh.Scene()
+    ball.vertex_attributes["_FLOW"] = flow = random.random((len(ball.vertices), 2), np.float32)
+    turn = trimesh.transformations.rotation_matrix(1, [1, 2, 3])
+    scene.add_geometry(ball, node_name="ball", transform=turn)
+    scene.add_geometry(box := trimesh.creation.box(), node_name="box")
+    scene.add_geometry(trimesh.load_path([[0, 0, 0], [1, 1, 1]]))
+    scene.export(source := tmp_path / "a.glb", include_normals=True)
+    mesh = read_cloud(path := label(source)).mesh
+    fields, count = mesh.vertex_fields, len(flow)
+    np.testing.assert_array_equal(fields["_FLOW_1"], [*flow[:, 1], *[np.nan] * len(box.vertices)])
+    np.testing.assert_allclose(fields["nx"][:count], mesh.vertices[:count, 0], atol=1e-5)
+    assert view_file(path, field="node").class_names == ["ball", "box"]
+    assert plan_copy(read_cloud(source)).lacks == ["lines, loose points and fans"]
+
+
+@pytest.mark.parametrize("source", ["a.las", "a.csv"])
+def test_a_full_disk_is_named_as_the_cause(tmp_path, random, source):
+    resource = pytest.importorskip("resource")
+    (write_las if source == "a.las" else write_table)(tmp_path / source, random)
+    copy, limits = plan_copy(read_cloud(tmp_path / source), "laz"), resource.RLIMIT_FSIZE
+    usual = resource.getrlimit(limits)
+    resource.setrlimit(limits, (500, usual[1]))
+    try:
+        with pytest.raises(InputError, match=r"b\.laz: cannot be written: File too large"):
+            copy.write(tmp_path / "b.laz", made_up(COUNT, WORDS))
+    finally:
+        resource.setrlimit(limits, usual)
+    assert [path.name for path in tmp_path.iterdir()] == [source]

@@ -83,9 +83,12 @@ def predict(
     elif csv:
         printer = PredictionCsv(records.columns)
     else:
-        config = predictor.config
+        config, inputs = predictor.config, records.inputs.files
+        outputs = [f"{out}/{file.name}-2.ply" for file in inputs]
         longest = {
-            "file": [str(file.path) for file in records.inputs.files],
+            "file": [str(file.path) for file in inputs],
+            "output": outputs,
+            "picture": outputs,
             "label": config.class_names,
             "category": config.task.parts,
         }

@@ -1,11 +1,14 @@
 """Prints the record of each file as soon as it is done."""
 
 import json
+import signal
 import sys
 import textwrap
+import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,8 +36,11 @@ def print_records(records: "Records", printer: Printer) -> None:
                 if "error" in record:
                     record["error"], failed = with_flags(record["error"]), True
                     note(f"Error: {record['error']}")
-                printer.add(record)
-                sys.stdout.flush()
+                if lacks := record.get("not_copied"):
+                    note(f"{record['output']} lacks its input's {'; '.join(lacks)}.")
+                with _uninterrupted():
+                    printer.add(record)
+                    sys.stdout.flush()
         except KeyboardInterrupt:
             records.close()
             saved = True
@@ -46,6 +52,22 @@ def print_records(records: "Records", printer: Printer) -> None:
         _note_skipped(records.inputs.skipped)
     if failed:
         sys.exit(1)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits until the block is done, so that no record is printed by half."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if received:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _note_skipped(skipped: Iterable[tuple[Path, str]]) -> None:

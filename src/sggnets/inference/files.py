@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.cloud import Cloud
-from ..io.files import replacing, writing
+from ..io.files import make_folder, replacing, writing
 from ..io.labelled import Format, plan_copy, possible_suffixes
 from ..io.writers.predictions import Predictions
 from ..names import Array, Axis, check_choice
@@ -83,7 +83,7 @@ def predict_files(
                 targets.check(file, possible_suffixes(file.path, format), choose)
             if picture:
                 targets.check(file, [f".{picture}"])
-        targets.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(targets.folder)
 
     def record(file: Input, cloud: Cloud, result: Result) -> Record:
         summary, predictions = _for_file(cloud, result)
@@ -93,6 +93,8 @@ def predict_files(
                 copy = plan_copy(cloud, format)
                 copy.write(path := targets.path(file, copy.suffix), predictions)
                 summary["output"] = str(path)
+                if copy.lacks:
+                    summary["not_copied"] = list(copy.lacks)
             except InputError as error:
                 errors.append(str(error))
         if targets and picture:
@@ -146,7 +148,7 @@ def embed_files(
         if target.suffix.lower() != ".npz":
             raise InputError(f"{target}: expected a name that ends in .npz")
         Guard(inputs, overwrite).check(target)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(target.parent)
 
     def records() -> Generator[Record, None, None]:
         embedded: list[tuple[str, Array]] = []

@@ -1,5 +1,6 @@
 """Writing files so that a kill at any moment leaves the old one or the new one."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
@@ -46,13 +47,20 @@ def write_atomically(path: Path, content: bytes) -> None:
 def writing(path: Path) -> Iterator[None]:
     """Make the file's folder, and turn any failure into one line that names the file."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         yield
     except InputError:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
         raise InputError(f"{path}: cannot be written: {cause.splitlines()[0][:200]}") from error
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise NotADirectoryError(errno.ENOTDIR, "expected a folder", error.filename) from None
 
 
 def check_new(path: Path, overwrite: bool) -> None:
@@ -63,7 +71,7 @@ def check_new(path: Path, overwrite: bool) -> None:
 def claim(path: Path, overwrite: bool) -> Path:
     """Make ready to write a user's output file, which must be new unless `overwrite` is set."""
     check_new(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     return path
 
 

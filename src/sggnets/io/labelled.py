@@ -1,6 +1,6 @@
 """A file's copy with predicted labels, in a format that loses nothing of the file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -52,7 +52,8 @@ _KINDS = {
         ".obj": _Kind("meshes.obj_content"),
         ".off": _Kind("meshes.off_content"),
         ".stl": _Kind("meshes.stl_content"),
-        ".glb .step .stp": _Kind("meshes.mesh_content"),
+        ".glb": _Kind("scenes.glb_content"),
+        ".step .stp": _Kind("scenes.step_content"),
     }.items()
     for suffix in suffixes.split()
 }
@@ -60,10 +61,15 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Copy:
-    """A labelled copy that is ready to be written, under a name that ends in `suffix`."""
+    """A labelled copy that is ready to be written, under a name that ends in `suffix`.
+
+    Attributes:
+        lacks: What the input has and no copy can keep, such as textures.
+    """
 
     suffix: str
     writer: Writer
+    lacks: Sequence[str] = ()
 
     def write(self, path: Path, predictions: Predictions) -> None:
         with writing(path), replacing(path) as temporary:
@@ -91,7 +97,7 @@ def plan_copy(cloud: Cloud, format: Format | None = None) -> Copy:
     for suffix in possible_suffixes(source, format):
         with reading(source):
             try:
-                return Copy(suffix, _writer(cloud, suffix))
+                return _copy_as(cloud, suffix)
             except Unfit as error:
                 causes.append(f"a copy as {suffix} cannot be whole: {error}")
     raise InputError(f"{source}: {causes[0]}; choose another `format`")
@@ -117,17 +123,18 @@ def _kind(source: Path) -> _Kind:
     return _ARRAYS if source.is_dir() else _KINDS.get(source.suffix.lower(), _COLUMNS)
 
 
-def _writer(cloud: Cloud, suffix: str) -> Writer:
+def _copy_as(cloud: Cloud, suffix: str) -> Copy:
     source = Path(cloud.source)
     kind = _kind(source)
     own = kind.suffix or source.suffix.lower()
     if kind.copier and (suffix == own or {suffix, own} <= set(_LAS)):
-        return partial(_function("writers", kind.copier), cloud)
+        return Copy(suffix, partial(_function("writers", kind.copier), cloud))
     name = "las" if suffix in _LAS else suffix[1:]
     if name not in get_args(Format):
         raise Unfit("predictions cannot be written into that format")
     content: Content = _function("contents", kind.content)(cloud)
-    return _function("writers", f"{name}.{name}_writer")(with_room(content))
+    writer = _function("writers", f"{name}.{name}_writer")(with_room(content))
+    return Copy(suffix, writer, content.lacks)
 
 
 def _function(package: str, name: str) -> Any:

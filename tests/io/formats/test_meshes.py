@@ -9,8 +9,10 @@ import pytest
 import trimesh
 from mangling import check_mangled, read
 
-from sggnets import InputError
+from sggnets import InputError, read_cloud
+from sggnets.io.labelled import plan_copy
 from sggnets.io.mesh import sample_surface
+from sggnets.io.writers.predictions import Predictions
 
 BOX = trimesh.creation.box((1, 2, 4))
 
@@ -253,6 +255,13 @@ def test_step_comes_out_in_metres_and_is_not_turned(tmp_path, unit, metres):
     vertices = cloud.mesh.vertices
     np.testing.assert_allclose([vertices.min(0), vertices.max(0)], box.bounds * metres, rtol=1e-6)
     assert (cloud.declared.metres, cloud.declared.up) == ((1, 1), None)
+    copy = plan_copy(cloud)
+    on_faces = Predictions(np.zeros(12, int), np.ones(12), ["a"])
+    labels = Predictions(np.zeros(len(vertices), int), np.ones(len(vertices)), ["a"], on_faces)
+    copy.write(tmp_path / "a.ply", labels)
+    back = read_cloud(tmp_path / "a.ply")
+    np.testing.assert_array_equal(back.mesh.vertices, vertices)
+    assert (back.declared.metres, copy.lacks) == ((1, 1), ["exact surfaces"])
 
 
 def test_importing_the_readers_leaves_trimeshs_logger_alone():

@@ -1,5 +1,6 @@
 """A file's content as tables and comments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,11 +27,13 @@ class Content:
     Attributes:
         tables: By PLY's names for its elements. That of the vertices has x, y and z.
         notes: Its comments, and whatever else it says of itself, as lines of text.
+        lacks: What else it holds, which no copy can keep.
     """
 
     tables: dict[str, Table]
     notes: list[str] = field(default_factory=list)
     declared: Declared = field(default_factory=Declared)
+    lacks: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         try:

@@ -28,11 +28,17 @@ def e57_content(cloud: Cloud) -> Content:
             differs = usual in fields and not np.array_equal(fields[usual], column, equal_nan=True)
             fields[name.replace(":", "_") if differs or usual == name else usual] = column
         notes = list(_notes(file.root, "E57 "))
+        has_images = file.root.isDefined("images2D") and file.root["images2D"].childCount()
         if len(headers) > 1:
             counts = [header.point_count for header in headers]
             fields["scan"] = np.repeat(np.arange(len(headers), dtype=np.int32), counts)
             notes += legend_notes({n: f"data3D/{n}" for n in range(len(headers))}, "scan")
-    return Content({VERTEX: with_coordinates(cloud.rows, fields)}, notes, cloud.declared)
+    return Content(
+        {VERTEX: with_coordinates(cloud.rows, fields)},
+        notes,
+        cloud.declared,
+        ["images"] if has_images else [],
+    )
 
 
 def _read_field(file: Any, headers: list[Any], name: str) -> Array:

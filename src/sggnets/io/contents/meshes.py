@@ -1,4 +1,4 @@
-"""The content of OBJ, OFF, STL, GLB and STEP files."""
+"""The content of OBJ, OFF and STL files."""
 
 import re
 from pathlib import Path
@@ -54,7 +54,7 @@ def obj_content(cloud: Cloud) -> Content:
     for key, name in _OBJ_SETS.items() if cloud.mesh else ():
         if titles := [line.strip() for line in obj.arguments(text, key)]:
             current = obj.count_before_faces(text, key) - 1
-            content.tables[FACE][name], notes = _numbered(titles, current, name)
+            content.tables[FACE][name], notes = numbered(titles, current, name)
             legends += notes
             placed.append(key)
     rest = re.sub(rf"\n[ \t]*(?:{'|'.join(placed)})[ \t][^#\n]*", "\n", text)
@@ -89,7 +89,7 @@ def stl_content(cloud: Cloud) -> Content:
         titles = [title.strip() for title in pieces[::2]]
         if len(titles) > 1 and sum(sizes) == count:
             current = np.repeat(np.arange(len(sizes)), sizes)
-            on_faces["solid"], notes = _numbered(titles, current, "solid")
+            on_faces["solid"], notes = numbered(titles, current, "solid")
         else:
             notes = [f"solid {title}" for title in titles if title]
     else:
@@ -145,7 +145,7 @@ def _at_corners(text: str, key: str, place: int, values: Array) -> Ragged:
     return Ragged(found.reshape(-1), lengths * values.shape[1])
 
 
-def _numbered(titles: list[str], current: Array, field: str) -> tuple[Array, list[str]]:
+def numbered(titles: list[str], current: Array, field: str) -> tuple[Array, list[str]]:
     """A number for the title that each face stands under, or -1, and the legend of the numbers."""
     numbers = {title: number for number, title in enumerate(dict.fromkeys(titles))}
     column = np.array([*(numbers[title] for title in titles), -1], np.int32)[current]

@@ -4,7 +4,7 @@ import io
 import json
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import trimesh
@@ -22,14 +22,28 @@ _LOADED_MODES = (0, 1, 4, 5)
 _LARGEST = {5120: 127, 5121: 255, 5122: 32767, 5123: 65535}
 
 
-def read_glb(path: Path) -> Mesh:
-    content = path.read_bytes()
+class Part(NamedTuple):
+    """One placing of a mesh. `turn` is its node's number in the order of the scene."""
+
+    geometry: Any
+    transform: Array
+    node: object
+    turn: int
+
+
+def split_glb(content: bytes) -> tuple[Any, bytes]:
+    """A GLB file's JSON, and the chunks after it."""
     if len(content) < 20 or not content.startswith(b"glTF"):
         raise ValueError("expected a GLB file, which starts with glTF")
     size = int.from_bytes(content[12:16], "little")
     if 20 + size > len(content):
         raise ValueError("it is cut short")
-    description = json.loads(content[20 : 20 + size].decode(errors="replace"))
+    return json.loads(content[20 : 20 + size].decode(errors="replace")), content[20 + size :]
+
+
+def read_glb(path: Path) -> Mesh:
+    content = path.read_bytes()
+    description = split_glb(content)[0]
     for name in description.get("extensionsRequired", []):
         if name.endswith("_meshopt_compression"):
             raise ValueError(f"it is compressed with {name}; export it without")
@@ -39,7 +53,7 @@ def read_glb(path: Path) -> Mesh:
     is_draco = any(_DRACO in each.get("extensions", {}) for each in primitives)
     if is_draco and find_spec("DracoPy") is None:
         raise ValueError("it is compressed with Draco, which needs sggnets' [draco] extra")
-    scene = _load(content, "glb")
+    scene = load_scene(content, "glb")
     # trimesh leaves zeros where it fails to decode.
     if is_draco and not all(part.vertices.any() for part in scene.geometry.values()):
         raise ValueError("its Draco data is damaged")
@@ -64,31 +78,37 @@ def read_step(path: Path) -> Mesh:
     # OpenCASCADE would print its own complaint, to standard output.
     if b"END-ISO-10303-21" not in content:
         raise ValueError("expected a whole STEP file, which ends with END-ISO-10303-21")
-    return _flatten(_load(content, "step"))
+    return _flatten(load_scene(content, "step"))
 
 
-def _load(content: bytes, kind: str) -> trimesh.Scene:
+def load_scene(content: bytes, kind: str) -> trimesh.Scene:
     # From memory, so that a file cannot make trimesh open the others that it names.
     return trimesh.load_scene(io.BytesIO(content), kind, process=False, skip_materials=True)
 
 
+def placed_parts(scene: trimesh.Scene) -> list[Part]:
+    """Those with triangles, or if there are none, with points; in the order of the meshes."""
+    placed = [(node, *scene.graph[node]) for node in scene.graph.nodes_geometry]
+    ranks = {name: rank for rank, name in enumerate(scene.geometry)}
+    parts = [
+        Part(scene.geometry[name], transform, node, turn)
+        for turn, (node, transform, name) in sorted(enumerate(placed), key=lambda x: ranks[x[1][2]])
+    ]
+    surfaces = [part for part in parts if len(_faces(part.geometry))]
+    return surfaces or [part for part in parts if isinstance(part.geometry, trimesh.PointCloud)]
+
+
 def _flatten(scene: trimesh.Scene) -> Mesh:
     """The triangles of all parts, in their places; or, if there are none, the points."""
-    placed = [scene.graph[node] for node in scene.graph.nodes_geometry]
-    surfaces = [each for each in placed if len(_faces(scene.geometry[each[1]]))]
-    points = [each for each in placed if isinstance(scene.geometry[each[1]], trimesh.PointCloud)]
-    if not (placed := surfaces or points):
+    if not (placed := placed_parts(scene)):
         raise ValueError("it holds no triangles and no points")
-    check_count(sum(len(scene.geometry[name].vertices) for _, name in placed))
-    check_count(sum(len(_faces(scene.geometry[name])) for _, name in placed), "faces", MAX_FACES)
+    check_count(sum(len(each.geometry.vertices) for each in placed))
+    check_count(sum(len(_faces(each.geometry)) for each in placed), "faces", MAX_FACES)
 
     # Vertices and faces go in the order of the file's meshes, and sampling in that of the scene.
-    ranks = {name: rank for rank, name in enumerate(scene.geometry)}
     vertices, faces, fields, face_indices = [], [], [], {}
     vertex_count = face_count = 0
-    for index in sorted(range(len(placed)), key=lambda index: ranks[placed[index][1]]):
-        transform, name = placed[index]
-        part = scene.geometry[name]
+    for part, transform, _, turn in placed:
         own = _faces(part)
         if len(own) and own.max() >= len(part.vertices):
             raise ValueError("a face refers to a vertex that is not among those of its part")
@@ -97,7 +117,7 @@ def _flatten(scene: trimesh.Scene) -> Mesh:
         vertices.append(trimesh.transform_points(part.vertices, transform))
         faces.append(own + vertex_count)
         fields.append(_fields(part))
-        face_indices[index] = face_count + np.arange(len(own))
+        face_indices[turn] = face_count + np.arange(len(own))
         vertex_count, face_count = vertex_count + len(part.vertices), face_count + len(own)
     shared = {
         name: np.concatenate([each[name] for each in fields])
@@ -105,7 +125,7 @@ def _flatten(scene: trimesh.Scene) -> Mesh:
         if all(name in each for each in fields)
     }
     triangles = np.concatenate(faces)
-    order = np.concatenate([face_indices[index] for index in range(len(placed))])
+    order = np.concatenate([face_indices[turn] for turn in sorted(face_indices)])
     return Mesh(
         np.concatenate(vertices), Ragged.from_rows(triangles), triangles[order], order, shared
     )

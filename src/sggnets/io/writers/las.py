@@ -14,6 +14,7 @@ from ..contents.content import Content, Unfit, numbers
 from ..formats.las import EXACT_COORDINATES
 from ..notes import CONFIDENCE, PREDICTION, declared_notes
 from .las_copy import CHUNK, note_records
+from .laz_file import LazFile
 from .predictions import Predictions
 
 _WITHOUT_COLOUR, _WITH_COLOUR = 6, 7
@@ -92,7 +93,8 @@ def _write(
     header = header.copy()
     for record in note_records(predictions.legend + notes):
         header.vlrs.append(laspy.VLR(record.user, record.number, record.description, record.data))
-    with laspy.open(path, "w", header=header) as writer:
+    compress = path.suffix.lower() == ".laz"
+    with LazFile(path) as file, laspy.LasWriter(file, header, compress, closefd=False) as writer:
         for start in range(0, len(predictions), CHUNK):
             rows = slice(start, start + CHUNK)
             points = laspy.PackedPointRecord.zeros(len(axes[0][rows]), header.point_format)

@@ -15,6 +15,7 @@ from ..formats import las_records as las
 from ..formats.las_records import OWN_USER, Record
 from ..formats.laz import checked_backend
 from ..notes import CONFIDENCE, PREDICTION, with_legend_moved
+from .laz_file import LazFile
 from .predictions import Predictions, make_room
 
 CHUNK = 400_000  # Eight of LAZ's chunks, which are compressed in parallel.
@@ -34,7 +35,7 @@ def note_records(notes: list[str]) -> list[Record]:
 def copy_las(cloud: Cloud, path: Path, predictions: Predictions) -> None:
     source = Path(cloud.source)
     envelope, compress = las.read_envelope(source), path.suffix.lower() == ".laz"
-    with laspy.open(source, read_evlrs=False) as reader, path.open("wb") as file:
+    with laspy.open(source, read_evlrs=False) as reader, LazFile(path) as file:
         predictions.check_length(reader.header.point_count)
         if reader.header.are_points_compressed:
             reader.laz_backend = checked_backend(source, reader.header)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
@@ -97,4 +97,4 @@ def with_room(content: Content) -> Content:
         for title, table in content.tables.items()
     }
     notes = [with_legend_moved(note, new[PREDICTION]) for note in content.notes]
-    return Content(tables, notes, content.declared)
+    return replace(content, tables=tables, notes=notes)
