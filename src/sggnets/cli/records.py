@@ -62,9 +62,13 @@ def _uninterrupted() -> Iterator[None]:
         return
     received = []
     usual = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    if sys.platform != "win32":  # Even a signal that is handled cuts an unbuffered write short.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
     finally:
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         signal.signal(signal.SIGINT, usual)
     if received:
         signal.raise_signal(signal.SIGINT)
