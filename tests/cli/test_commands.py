@@ -43,7 +43,7 @@ def test_help_does_not_import_pytorch():
 def test_demo(sgg):
     Path("sgg-demo.png").write_text("mine")
     status, out, _ = sgg("demo")
-    scores = next(line for line in out.splitlines() if line.startswith("overall")).split()[2:]
+    scores = next(line for line in out.splitlines() if line.startswith("overall")).split()[2:5]
     assert (status, len(set(scores))) == (0, 1)
     assert float(scores[0]) >= 95
     assert Path("sgg-demo.png").read_text() == "mine"
@@ -55,7 +55,12 @@ def test_train_evaluate_predict(sgg):
     Path("a.toml").write_text("invariant = true\nepochs = 50\n")
     line = "train data --out run --config a.toml --no-invariant --model dgcnn --epochs 1 --up y"
     assert sgg(line, "--model-options", '{"k": 4}')[:1] == (0,)
-    assert sgg("evaluate run data")[1].splitlines()[1].split() == ["z/none", "z/z", "z/SO3"]
+    assert sgg("evaluate run data")[1].splitlines()[1].split() == [
+        "z/none",
+        "z/z",
+        "z/SO3",
+        "baseline",
+    ]
     status, out, err = sgg("predict data/rod/1.npy data/disc --model run --json")
     assert (status, "assumes that y is up" in err) == (0, True)
     assert [Path(record["file"]).parent.name for record in json.loads(out)] == [

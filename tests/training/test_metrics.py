@@ -28,6 +28,13 @@ def test_scene_scores_match_scikit_learn_and_leave_out_absent_classes():
     assert scores["per_class"]["e"] is scores["per_class_iou"]["e"] is None
 
 
+def test_the_baseline_answers_the_commonest_class():
+    counts, truth = tally("scene-segmentation"), torch.tensor([1, 1, 1, 0, 2, -1])
+    counts.add(truth, truth.clamp_min(0))
+    expected = {"class": "b", "accuracy": 0.6, "mean_class_accuracy": 1 / 3, "miou": 0.2}
+    assert {key: counts.baseline()[key] for key in expected} == pytest.approx(expected)
+
+
 def test_part_scores_by_hand():
     counts = tally("part-segmentation", {"A": [0, 1, 2], "B": [3, 4], "C": [0]})
     counts.add(
@@ -68,8 +75,9 @@ def test_the_iou_loss_of_sure_predictions_is_what_the_score_lacks():
 
 
 def test_recipes_are_valid_and_follow_pytorchs_schedules():
+    ours = {"short": None, "scenes": "sggnet-local"}
     for name, recipe in read_recipes().items():
-        assert make_config(recipe).model == ("sggnet" if name == "short" else name.split("-")[0])
+        assert make_config(recipe).model == ours.get(name, name.split("-")[0])
     schedulers = torch.optim.lr_scheduler
     for name, create in {
         "dgcnn-classification": lambda optimiser: schedulers.CosineAnnealingLR(

@@ -78,15 +78,18 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
 
     print(
         f"{result['model']} on {result['clouds']} clouds ({result['split']} split), in %. "
-        f"Columns are training/test rotations; z turns about the up axis, {result['up']}."
+        f"Columns are training/test rotations; z turns about the up axis, {result['up']}. "
+        f"The baseline always answers {printable(result['baseline']['class'])}."
     )
-    rows = [["", *(f"{label[result['trained_with']]}/{label[name]}" for name in protocols)]]
+    trained = f"{label[result['trained_with']]}/" if result["trained_with"] else ""
+    baseline, columns = result["baseline"], list(protocols.values())
+    rows = [["", *(trained + label[name] for name in protocols), "baseline"]]
     for key in task.headlines:
-        rows.append([SCORE_NAMES[key], *(percent(scores[key]) for scores in protocols.values())])
-    first = next(iter(protocols.values()))
-    key = task.breakdown(first)
+        naive = "" if baseline[key] is None else percent(baseline[key])
+        rows.append([SCORE_NAMES[key], *(percent(each[key]) for each in columns), naive])
+    key = task.breakdown(columns[0])
     if per_class:
-        rows.append([_DETAILS[key], *[""] * len(protocols)])
-        for name in first[key]:
-            rows.append([f"  {name}", *(percent(each[key][name]) for each in protocols.values())])
+        rows.append([_DETAILS[key], *[""] * (len(columns) + 1)])
+        for name in columns[0][key]:
+            rows.append([f"  {name}", *(percent(each[key][name]) for each in columns), ""])
     print_table(rows, range(1, len(rows[0])))

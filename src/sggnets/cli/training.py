@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from ..errors import reading
 from ..io.progress import note, printable
-from ..names import SCORE_NAMES
+from ..names import ROTATIONS, SCORE_NAMES, Rotation
 from . import report
 from .options import DataOptions, Network, TestOptions, TrainOptions
 from .process import TRAINING_BLOCK, find_modules_here, prepare_process
@@ -115,6 +115,7 @@ def evaluate(
     /,
     *,
     json: bool = False,
+    rotations: Annotated[list[Rotation] | None, Parameter(consume_multiple=True)] = None,
     seed: int = 0,
     network: Annotated[Network, Parameter(alias="--model")] = None,
     accept_terms: bool = False,
@@ -126,6 +127,8 @@ def evaluate(
         run: A run folder, or a shipped model.
         data: A folder of your own, or a benchmark's name, folder or archive.
         json: Print JSON, with scores from 0 to 1.
+        rotations: The protocols. By default all, but the table leaves so3 out for a model that is
+            invariant only about the up axis.
         seed: Of the rotations.
         accept_terms: Download a benchmark whose terms you have accepted.
     """
@@ -134,7 +137,13 @@ def evaluate(
     prepare_process(TRAINING_BLOCK)
     find_modules_here()
     result = evaluation.evaluate(
-        run, data, seed=seed, network=network, accept_terms=accept_terms, **options
+        run,
+        data,
+        rotations=rotations or (ROTATIONS if json else None),
+        seed=seed,
+        network=network,
+        accept_terms=accept_terms,
+        **options,
     )
     if not report.is_first_process():
         return

@@ -88,6 +88,11 @@ def export(
     if Path(path).suffix.lower() != ".onnx":
         raise InputError(f"{path}: expected a name that ends in .onnx")
     config, model = read_run(run, network)
+    if model.whole_scenes:
+        raise InputError(
+            f"{run}: the sizes of {config.model}'s levels depend on the cloud, so it has no ONNX "
+            'form; train with `model="sggnet"` for one'
+        )
     target, graph = claim(Path(path), overwrite), _Graph(config, model).eval()
     example = _example(graph, 2, config.pipeline.points + 7)
     batch, size = torch.export.Dim("batch"), torch.export.Dim("points")

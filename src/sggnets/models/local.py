@@ -22,8 +22,6 @@ _FIRST_RADIUS, _GROWTH = 1.00314, 2.0
 REACH = 64
 # An object, which comes in the unit ball, is seen at this many samples to its radius.
 _OBJECT_SIZE = 20
-# Larger levels are done in slices, which stay in the cache and bound the memory.
-_ROWS_AT_ONCE = 2**15
 
 
 class Level(NamedTuple):
@@ -144,7 +142,7 @@ class LocalNet(Backbone):
             raise InputError(f"expected k >= 4 and some widths, got {k} and {list(widths)}")
         self.k = k
         # A normal enters by its product with the way to its sample, and with the up axis.
-        given = 3 + config.num_features + config.category_channels + (2 if config.normals else 0)
+        given = 2 + config.num_features + config.category_channels + (2 if config.normals else 0)
         self.stem = Dense(given, 16)
         self.encoders = nn.ModuleList(
             Encoder(finer + 16, width) for finer, width in pairwise([0, *widths])
@@ -159,7 +157,6 @@ class LocalNet(Backbone):
     def invariant(self) -> bool:
         return True
 
-    @torch.compiler.disable  # The levels' sizes depend on the values.
     def _hierarchy(self, points: Tensor) -> tuple[list[Level], list[int]]:
         """Found on the host; with the size of each cloud's last level."""
         clouds = [list(_levels(cloud, len(self.encoders), self.k)) for cloud in points.cpu()]
@@ -178,7 +175,10 @@ class LocalNet(Backbone):
             points = points.detach().double()
             points = points.roll(turn, dims=2) if turn else points
             points = points if config.kind.scenes else _OBJECT_SIZE * points
-            levels, sizes = self._hierarchy(points)
+            find = self._hierarchy
+            if torch.compiler.is_compiling():  # The levels' sizes depend on the values.
+                find = torch.compiler.disable(find)
+            levels, sizes = find(points)
             inputs = self._point_inputs(points, features, category, levels[0], turn)
         stem = self.stem(inputs)
 
@@ -206,11 +206,7 @@ class LocalNet(Backbone):
         """`[1, B N, C]`: each point's features, and where it lies from its sample."""
         offsets = (points.reshape(1, -1, 3) - ops.gather(first.points, first.owners)).to(self.dtype)
         up = offsets.new_tensor([0, 0, 0 if self.config.up is None else 1])
-        parts = [
-            offsets.norm(dim=2, keepdim=True),
-            offsets @ up[:, None],
-            torch.ones_like(offsets[..., :1]),
-        ]
+        parts = [offsets.norm(dim=2, keepdim=True), offsets @ up[:, None]]
         if features is not None:
             features = features.reshape(1, offsets.shape[1], -1)
             if self.config.normals:

@@ -13,11 +13,11 @@ def connected_components(neighbours: Tensor) -> Tensor:
     """For each point, the lowest index that a chain of edges links it to, in either direction.
 
     Shapes:
-        neighbours int64 `[B, N, K]` -> int64 `[B, N]`
+        neighbours `[B, N, K]` of int32 or int64 -> `[B, N]` of the same
     """
     batch, size, k = neighbours.shape
     if not has_kernel(neighbours.new_empty(0, dtype=torch.float32)):
-        return connected_components_twin(neighbours)
+        return connected_components_twin(neighbours.long()).to(neighbours.dtype)
     check_range("neighbours", neighbours, 0, size - 1)
     out = neighbours.new_empty(batch, size)
     launch(kernels.union_find, neighbours, out, items=batch, work=10 * size * k)

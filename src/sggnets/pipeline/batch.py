@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     labels: Array = np.array(IGNORED)  # Integers: one for the cloud, or [N]
     category: int | None = None
     name: str = ""
+    keys: Array | None = None  # [N], which order a scene; see `strays.spacings_and_keys`
     # The next three are of the whole file, of which `points` may be only a part.
     strays: int = 0  # How many of its rows were left out
     spacing: float = 0.0  # See `strays.Strays`
@@ -39,8 +40,9 @@ class Sample(NamedTuple):
     def select(self, rows: Array) -> "Sample":
         """Some of the points, with their features and labels."""
         return self._replace(
-            points=self.points[rows],
-            features=None if self.features is None else self.features[rows],
+            points=self.points.take(rows, axis=0),
+            features=None if self.features is None else self.features.take(rows, axis=0),
+            keys=None if self.keys is None else self.keys[rows],
             labels=self.labels[rows] if self.labels.ndim else self.labels,
         )
 

@@ -21,6 +21,7 @@ class Cleaned(NamedTuple):
     places: Array  # [N]: for each of the cloud's points, the one that gives it its label
     left_out: Array  # bool [N]
     spacing: float  # See `strays.Strays`
+    keys: Array | None  # Likewise
 
 
 def row_keys(columns: Iterable[Array], size: int) -> Array:
@@ -71,6 +72,7 @@ def clean(cloud: Cloud, factors: Array, marked: Array | None, *, scene: bool) ->
         points *= factors
 
     strays = find_strays(points, scene=scene)
+    keys = strays.keys
     if len(strays.rows):
         kept = np.ones(len(points), bool)
         kept[strays.rows] = False
@@ -79,13 +81,14 @@ def clean(cloud: Cloud, factors: Array, marked: Array | None, *, scene: bool) ->
         renumbered = np.append(kept.cumsum(dtype=np.int32) - 1, np.int32(NOWHERE))
         renumbered[strays.rows] = renumbered[strays.nearest]
         points, rows, places = points[kept], rows[kept], renumbered[places]
+        keys = None if keys is None else keys[kept]
         _check_count(cloud, len(rows))
     if cloud.declared.degrees or (cloud.declared.metres is None and _in_degrees(points)):
         raise InputError(f"{cloud.source}: x and y look like degrees; project it to metres first")
     points -= [column.mean() for column in points.T]
     if not 1e-30 < max(points.max(), -points.min()) < 1e30:
         raise InputError(f"{cloud.source}: its extent is not from 1e-30 to 1e30")
-    return Cleaned(points, rows, places, left_out, strays.spacing)
+    return Cleaned(points, rows, places, left_out, strays.spacing, keys)
 
 
 def _check_count(cloud: Cloud, count: int) -> None:

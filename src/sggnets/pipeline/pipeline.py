@@ -22,7 +22,7 @@ from .features import IntensityScale
 from .rotations import change_up, rotate_sample
 from .sampling import even_sample
 from .tiles import Tiling
-from .whole_scenes import CONTEXT, shuffled_order, with_heights
+from .whole_scenes import CONTEXT, shuffled, with_heights
 
 # LAS's classes of low and of high noise.
 NOISE_CLASSES = (7, 18)
@@ -158,7 +158,7 @@ class Pipeline:
 
     def prepare(self, cloud: Cloud, stated: Conventions = AS_IN_TRAINING) -> Prepared:
         """Clean a cloud, centre it, and bring it to the network's units and axes."""
-        points, rows, places, left_out, spacing = clean(
+        points, rows, places, left_out, spacing, keys = clean(
             cloud, self._factors(cloud, stated), self.marked_noise(cloud), scene=bool(self.tiling)
         )
         self._check_size(cloud, points, spacing, bool(stated.units or cloud.declared.metres))
@@ -171,6 +171,7 @@ class Pipeline:
             name=cloud.source,
             strays=int(np.count_nonzero(left_out)),
             spacing=spacing,
+            keys=keys if self.resolution else None,
         )
         rotation = to_usual @ change_up(self.up, self.network_up)
         if np.trace(rotation) < 3:
@@ -231,8 +232,7 @@ class Pipeline:
     def whole_scene(self, scene: Sample) -> tuple[Sample, Array]:
         """For a local network: the scene in its own order, with its heights; and that order."""
         assert self.resolution is not None
-        order = shuffled_order(scene.points, self.resolution)
-        scene = scene.select(order)
+        scene, order = shuffled(scene, self.resolution, upright=self.has_heights)
         return with_heights(scene, self.resolution) if self.has_heights else scene, order
 
     def sample(self, batch: Batch, *, reorder: bool = False) -> Batch:

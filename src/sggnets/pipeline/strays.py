@@ -33,13 +33,14 @@ _SPECK_SHARE, _SPECK_POINTS = 0.05, 32
 _WIRE = 0.0051
 # A stray within this many spacings of a kept point takes that point's label.
 _REACH = 10.3
-_POINTS_PER_SEARCH = 2**19
+_POINTS_PER_SEARCH = 2**21
 
 
 class Strays(NamedTuple):
     rows: Array  # [S]
     nearest: Array  # [S]: the kept row that each lies close to, or -1
     spacing: float  # The median of the points' distances to their 8th neighbours
+    keys: Array | None = None  # In a scene, each point's; see `spacings_and_keys`
 
 
 def no_data_rows(points: Array) -> Array:
@@ -75,23 +76,42 @@ def find_strays(points: Array, *, scene: bool) -> Strays:
     unit = centred(points[near] if len(rows) else points)
     size = max(unit.max(), -unit.min())
     unit /= size
-    unit = unit.astype(np.float32)
-    stray, spacing = _in_scene(unit) if scene else _in_object(unit)
+    keys = None
+    if scene:
+        stray, spacing, found = _in_scene(unit)
+        keys = np.zeros(len(points))
+        keys[near] = found * size
+    else:
+        stray, spacing = _in_object(unit := unit.astype(np.float32))
     if stray.any():
         numbers, kept = np.flatnonzero(near), unit[~stray]
         closest = _search(kept, 1, unit[stray])[:, 0]
         close = _lengths(kept[closest] - unit[stray]) < _REACH * spacing
         rows = np.concatenate([rows, numbers[stray]])
         nearest = np.concatenate([nearest, np.where(close, numbers[~stray][closest], -1)])
-    return Strays(rows, nearest, float(spacing * size))
+    return Strays(rows, nearest, float(spacing * size), keys)
 
 
 def median_spacing(points: Array) -> float:
     """Of `[N, 3]` points."""
-    points = centred(points).astype(np.float32)
+    return float(np.median(spacings_and_keys(centred(points))[0]))
+
+
+def spacings_and_keys(points: Array) -> Array:
+    """`[2, N]`: each point's spacing; and a sum of distances to its neighbours, which follows from
+    its surroundings alone and hardly ever ties with one nearby.
+    """
     searches = _neighbours(points, min(_RANK, len(points) - 1), np.arange(len(points)))
-    spacings = [_lengths(points[found[:, -1]] - points[rows]) for rows, found in searches]
-    return float(np.median(np.concatenate(spacings)))
+    return np.concatenate([_spacings_and_keys(points, *found) for found in searches], axis=1)
+
+
+def _spacings_and_keys(points: Array, rows: Array, neighbours: Array) -> tuple[Array, Array]:
+    own, last = points.take(rows, axis=0), neighbours.shape[1] - 1
+    near, middle, far = (
+        _lengths(points.take(neighbours[:, rank], axis=0) - own)
+        for rank in (last // 4, last // 2, last)
+    )
+    return far, far + np.sqrt(0.5) * middle + np.sqrt(0.3) * near
 
 
 def centred(points: Array) -> Array:
@@ -114,7 +134,11 @@ def _search(points: Array, k: int, queries: Array | None = None) -> Array:
 def _neighbours(points: Array, k: int, rows: Array) -> Iterator[tuple[Array, Array]]:
     """Some of the rows at a time, with the `[M, k]` other points that are nearest to each."""
     # Each search builds a tree of all the points, so their number is bounded too.
+    if len(rows) == len(points) <= _POINTS_PER_SEARCH:
+        yield rows, _search(points, k)
+        return
     step = max(_POINTS_PER_SEARCH, len(points) // 8)
+    step = step * _RANK // max(k, _RANK)
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
         yield some, _search(points, k + 1, points[some])[:, 1:]
@@ -207,20 +231,29 @@ def _specks(points: Array, neighbours: Array, stray: Array, spacing: float) -> A
     return loose & (gaps > np.maximum(extents, max(0.31 * radius, _GAP * spacing)))[groups]
 
 
-def _in_scene(points: Array) -> tuple[Array, float]:
+def _in_scene(points: Array) -> tuple[Array, float, Array]:
     """Density varies widely in a scene, so gaps are judged by the spacing of the points about."""
-    spacings, reaches = np.empty((2, len(points)), np.float32)
-    for rows, neighbours in _neighbours(points, _SPECK_POINTS, np.arange(len(points))):
-        spacings[rows] = _lengths(points[neighbours[:, _RANK - 1]] - points[rows])
-        reaches[rows] = _lengths(points[neighbours[:, -1]] - points[rows])
+    spacings, keys = np.empty((2, len(points)))
+    graph = np.empty((len(points), _RANK), np.int32)
+    for rows, neighbours in _neighbours(points, _RANK, np.arange(len(points))):
+        spacings[rows], keys[rows] = _spacings_and_keys(points, rows, neighbours)
+        graph[rows[0] : rows[-1] + 1] = neighbours
     spacing = float(np.median(spacings))
     stray = _unstructured(points, spacings, spacings > _SPARSE_IN_SCENE * spacing, keep_tips=False)
-    # Among scattered noise, a speck would not stand out.
-    rest = np.flatnonzero(~stray)
-    if len(rest) > _SPECK_POINTS:
-        suspects = np.flatnonzero(reaches[rest] > _GAP * spacing)
-        stray[rest[_detached(points[rest], spacings[rest], suspects, spacing)]] = True
-    return stray, spacing
+    # A point with a gap about it is sparse, or else in a small group that is linked to no other.
+    sparse = np.flatnonzero(spacings > _GAP * spacing)
+    graph[sparse] = sparse[:, None]
+    groups = connected_components(torch.from_numpy(graph)[None])[0].numpy()
+    suspects = np.bincount(groups)[groups] <= _SPECK_POINTS
+    suspects[sparse] = True
+    del graph, groups
+    rest = np.flatnonzero(~stray)  # Among scattered noise, a speck would not stand out.
+    if len(rest) > _SPECK_POINTS and suspects[rest].any():
+        found = _detached(
+            points.take(rest, axis=0), spacings[rest], np.flatnonzero(suspects[rest]), spacing
+        )
+        stray[rest[found]] = True
+    return stray, spacing, keys
 
 
 def _detached(points: Array, spacings: Array, suspects: Array, spacing: float) -> Array:

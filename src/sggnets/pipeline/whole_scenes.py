@@ -12,6 +12,7 @@ from .. import ops
 from ..names import Array
 from ..ops.poisson_disk import poisson_disk, samples_and_places
 from .batch import Sample
+from .strays import spacings_and_keys
 
 HEIGHT_CHANNELS = 7
 # How far from a point others can change its label, but for rare cases, in multiples of the
@@ -21,12 +22,21 @@ CONTEXT = 160
 _NARROW, _WIDE = 2.503, 12.01
 
 
-def shuffled_order(points: Array, resolution: float) -> Array:
-    """An order that looks random, from each point's distances to two of its neighbours."""
-    cloud = torch.from_numpy(points).double()[None]
-    neighbours = ops.knn(cloud, min(4, len(points)))[..., -2:]
-    distances = (ops.gather(cloud, neighbours) - cloud[:, :, None]).norm(dim=3)[0].numpy()
-    return np.argsort(distances @ [61.803 / resolution, 100 / resolution] % 1)
+def shuffled(scene: Sample, resolution: float, *, upright: bool) -> tuple[Sample, Array]:
+    """The scene in an order that looks random, and that order.
+
+    Between rounded coordinates many distances tie, and rounding error would pick among them. So
+    each point of an upright scene also rises by up to a thousandth of the resolution.
+    """
+    points = scene.points.astype(np.float64, copy=False)
+    keys = spacings_and_keys(points)[1] if scene.keys is None else scene.keys
+    draws = keys * (97 / resolution)
+    draws -= np.floor(draws)
+    order = np.argsort(draws)
+    scene = scene._replace(points=points, keys=None).select(order)
+    if upright:
+        scene.points[:, 2] += 1e-3 * resolution * draws[order]
+    return scene, order
 
 
 def with_heights(scene: Sample, resolution: float) -> Sample:

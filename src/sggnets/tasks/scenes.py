@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..errors import InputError
-from ..io.progress import progress_bar
+from ..io.progress import note, progress_bar
 from ..models import PointNetwork
 from ..names import MIN_POINTS, TASK_KINDS
 from ..pipeline.batch import Batch, Sample, collate
@@ -17,6 +17,8 @@ from ..pipeline.tiles import Tiling, cut_out
 from .base import Answer, clouds_per_batch, device_of
 from .segmentation import SegmentationTask, label_points
 
+# A scene that is sparser than in training by this factor, or denser by its square, is reported.
+_USUAL_DENSITY = 3
 # A scene of very many nearly empty tiles is in other units than the model's.
 _MANY_TILES, _FEWEST_POINTS_PER_TILE = 500, 16
 
@@ -31,10 +33,19 @@ class SceneSegmentationTask(SegmentationTask):
         self, model: PointNetwork, pipeline: Pipeline, samples: Sequence[Sample], progress: bool
     ) -> list[Answer]:
         if pipeline.resolution:
-            return [self._label_whole(model, pipeline, scene) for scene in samples]
+            return [self._label_whole(model, pipeline, scene, progress) for scene in samples]
         return [self._label_tiles(model, pipeline, scene, progress) for scene in samples]
 
-    def _label_whole(self, model: PointNetwork, pipeline: Pipeline, scene: Sample) -> Answer:
+    def _label_whole(
+        self, model: PointNetwork, pipeline: Pipeline, scene: Sample, progress: bool
+    ) -> Answer:
+        density = (
+            (pipeline.spacing / scene.spacing) ** 2 if pipeline.spacing and scene.spacing else 1
+        )
+        if progress and not 1 / _USUAL_DENSITY < density < _USUAL_DENSITY**2:
+            note(
+                f"{scene.name}: it has {density:.2g} times the training scenes' density of points."
+            )
         scene, order = pipeline.whole_scene(scene)
         size, device = len(order), device_of(model)
         if size < MIN_POINTS:

@@ -66,6 +66,15 @@ class Tally:
             "confusion": self.confusion_matrix[:, :-1].tolist(),
         }
 
+    def baseline(self) -> dict[str, Any]:
+        """The scores of always answering the commonest class; None for those that go by shape."""
+        naive, totals = deepcopy(self), self.confusion_matrix.sum(1)
+        for counts in naive.counts:
+            counts.zero_()
+        commonest = int(totals.argmax())
+        naive.confusion_matrix[:, commonest] = totals
+        return {"class": self.class_names[commonest]} | naive.scores()
+
 
 class OverlapTally(Tally):
     """Adds each class's IoU, over all points."""

@@ -54,7 +54,7 @@ def evaluate(
     run: str | PathLike[str] | nn.Module,
     data: Data,
     *,
-    rotations: Sequence[Rotation] = ROTATIONS,
+    rotations: Sequence[Rotation] | None = ROTATIONS,
     up: Axis | None = None,
     units: Unit | None = None,
     points: int | None = None,
@@ -72,6 +72,7 @@ def evaluate(
             that was trained elsewhere, on clouds and classes as `load_dataset` gives them.
         data: A benchmark's name, or a folder or archive.
         rotations: The protocols to test under: "none", "z" (about the up axis) and "so3".
+            None leaves "so3" out for a model that is invariant only about the up axis.
         up: The data's up axis, if it is neither a benchmark's own nor the run's.
         units: Those of files that declare none, if the model keeps scale and knows others.
         points: How many the network reads, if not as many as in training.
@@ -84,9 +85,10 @@ def evaluate(
     Returns:
         The scores of each protocol under its name, from 0 to 1; and `model`, `task`,
         `trained_with` (its training protocol, if known), `up`, `split`, `clouds`, `strays` (points
-        that the network did not see) and `skipped` (tables without coordinates).
+        that the network did not see) and `skipped` (tables without coordinates). `baseline` has
+        the scores of always answering the commonest `class`.
     """
-    for rotation in rotations:
+    for rotation in rotations or ():
         check_choice("rotation", rotation, ROTATIONS)
     make_config({"points": points})  # Checks the range.
     options = {name: value for name, value in options.items() if value is not None}
@@ -110,7 +112,9 @@ def evaluate(
             own_data = [examples.name, examples.up] == [config.data.get(k) for k in ("name", "up")]
             data_up = up or (None if own_data and not config.pipeline.tiling else examples.up)
             source = _Questions(subject, examples, asked, replace(stated, up=data_up), processes)
-            matrices = draw_rotations(config, rotations, len(examples.readers), seed)
+            upright = subject.model.invariant and subject.model.up is not None
+            protocols = rotations or (ROTATIONS[:2] if upright else ROTATIONS)
+            matrices = draw_rotations(config, protocols, len(examples.readers), seed)
             with evaluating(subject.model):
                 found = score(subject.model, config, source, matrices, processes)
             counts += source.totals()
@@ -124,6 +128,7 @@ def evaluate(
         "up": data_up or config.pipeline.up,
         "split": "held-out" if counts["trained on"] else examples.split,
         **{name: counts[name] for name in ("clouds", "strays", "skipped")},
+        "baseline": tallies[protocols[0]].baseline(),
         **{name: tally.scores() for name, tally in tallies.items()},
     }
 

@@ -27,6 +27,7 @@ from .processes import Processes
 from .scoring import Question, draw_rotations, score
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
+_SETTLING_BATCHES = 30
 
 
 class Trainer:
@@ -65,6 +66,8 @@ class Trainer:
                 self._step()
                 position.step += 1
                 position.seconds += time.monotonic() - began
+                if position.step == steps and self.model.whole_scenes:
+                    self._settle_norms()
                 ended = position.step % self.steps_per_epoch == 0
                 new_best = ended and self._end_epoch()
                 stop = interrupted.is_set()
@@ -115,6 +118,17 @@ class Trainer:
                 group["lr"] = learning_rate(config, step, self.steps_per_epoch, self.epochs)
             optimiser.step()
             optimiser.zero_grad()
+
+    @torch.no_grad()
+    def _settle_norms(self) -> None:
+        """Crops differ so much that a running mean of the last few batches is a poor estimate."""
+        processes = self.processes
+        for number in range(_SETTLING_BATCHES):
+            step = self.position.step + number
+            batch = draw_batch(self.plan, step, processes.rank, processes.size)
+            for norm in self.norms:
+                norm.momentum = 1 / (number + 1)
+            self.model(*augmented(self.plan, batch.to(processes.device))[:2])
 
     def _end_epoch(self) -> bool:
         """Validate and log, and save the weights if they are the best so far."""

@@ -1,5 +1,6 @@
 """From the options and the data to everything that the loop needs."""
 
+from collections.abc import Collection
 from dataclasses import asdict, fields, replace
 from typing import Any, NamedTuple
 
@@ -9,18 +10,20 @@ from ..data.dataset import Dataset, Request, Split
 from ..data.framing import fit_pipeline, label_counts
 from ..data.identity import fingerprint
 from ..data.sources import make_request
-from ..data.splits import training_splits
+from ..data.splits import splits_by_area, training_splits
 from ..errors import InputError
 from ..models.registry import is_local, resolve_options
-from ..names import FEATURE_CHANNELS, Array
+from ..names import FEATURE_CHANNELS, Array, TaskName
 from ..pipeline.batch import Sample
 from ..pipeline.pipeline import Pipeline
 from ..pipeline.whole_scenes import HEIGHT_CHANNELS
 from ..runs.config import RunConfig
 from ..tasks import TASK_CLASSES
-from .config import TrainConfig
+from .config import TrainConfig, read_recipes
 
 _BENCHMARK_STRETCH = 0.3
+# In an epoch of a local network, so that validating a small set takes little of the time.
+_FEWEST_CROPS = 200
 _EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 30, 200, 400
 
 
@@ -45,10 +48,23 @@ def request_for(config: TrainConfig, splits: tuple[str, ...] = ("train", "valida
     return make_request({name: getattr(config, name) for name in names}, splits)
 
 
-def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None = None) -> Plan:
-    """`pipeline` is that of the run which is being resumed."""
+def with_recipe(config: TrainConfig, given: Collection[str], task: TaskName) -> TrainConfig:
+    """A network that reads scenes whole has defaults of its own, for the options not given."""
+    if not (TASK_CLASSES[task].kind.scenes and is_local(config.model or TASK_CLASSES[task].model)):
+        return config
+    recipe = read_recipes()["scenes"]
+    unset = [name for name in recipe if name not in given or getattr(config, name) is None]
+    return replace(config, **{name: recipe[name] for name in unset})
+
+
+def make_plan(dataset: Dataset, config: TrainConfig, earlier: RunConfig | None = None) -> Plan:
+    """`earlier` is the run that is being resumed."""
     task = TASK_CLASSES[dataset.task](dataset.class_names, dataset.parts)
-    train, validation = training_splits(dataset, config.validation, config.fraction, config.seed)
+    by_area = earlier.data.get("validation_by_area", False) if earlier else splits_by_area(dataset)
+    by_area = by_area and config.validation > 0
+    train, validation = training_splits(
+        dataset, config.validation, config.fraction, config.seed, by_area=by_area
+    )
     counts = label_counts(train, len(dataset.class_names))
     if (classes := np.count_nonzero(counts)) < 2:
         raise InputError(f"{dataset.name}: training needs at least two classes, found {classes}")
@@ -59,7 +75,7 @@ def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None =
 
     config = _with_defaults(config, dataset)
     assert config.model is not None
-    pipeline = pipeline or fit_pipeline(
+    pipeline = (earlier and earlier.pipeline) or fit_pipeline(
         dataset,
         train,
         points=config.points,
@@ -86,6 +102,7 @@ def make_plan(dataset: Dataset, config: TrainConfig, pipeline: Pipeline | None =
         "up": dataset.up,
         "train_clouds": len(train),
         "validation_clouds": len(validation),
+        "validation_by_area": by_area,
         "validation_lacks": [dataset.class_names[n] for n in np.flatnonzero(absent) if validation],
         "fingerprint": fingerprint(dataset.class_names, [*train.samples, *validation.samples]),
         **{name: getattr(config, name) for name in ("subset", "hold_out", "ignore_labels")},
@@ -124,9 +141,9 @@ def _with_defaults(config: TrainConfig, dataset: Dataset) -> TrainConfig:
 def _epoch(train: Split, pipeline: Pipeline, repeat_rare: float) -> Array:
     items = np.arange(len(train))
     if (tiling := pipeline.tiling) and pipeline.resolution:  # As many crops as hold all points.
-        return items.repeat(
-            [max(1, round(len(s.points) / _crop_size(s, pipeline))) for s in train.samples]
-        )
+        crops = np.array([len(s.points) / _crop_size(s, pipeline) for s in train.samples])
+        crops *= max(1, _FEWEST_CROPS / crops.sum())
+        return items.repeat(crops.round().clip(1).astype(int))
     if tiling:
         return items.repeat([tiling.count(scene.points) for scene in train.samples])
     categories = np.array([sample.category or 0 for sample in train.samples])

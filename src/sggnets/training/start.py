@@ -38,7 +38,7 @@ from .finetune import at_source_scale, start_from, with_inherited, with_network_
 from .inspection import describe, summarise
 from .log import Log, best_epoch, read_history
 from .loop import Trainer
-from .plan import Plan, make_plan, request_for
+from .plan import Plan, make_plan, request_for, with_recipe
 from .processes import Processes, join_processes
 
 
@@ -91,16 +91,17 @@ def train(
             return best_epoch(history)
 
         log = Log(folder, talks=processes.is_first and not quiet, tensorboard=tensorboard)
-        pipeline = earlier.pipeline if earlier else None
-        request = replace(request_for(settings), pipeline=pipeline)
+        request = replace(request_for(settings), pipeline=earlier.pipeline if earlier else None)
         with processes.first_on_each_machine():
             dataset = (
                 data if isinstance(data, Dataset) else read_dataset(data, request, accept_terms)
             )
+        if not earlier:
+            settings = with_recipe(settings, options, dataset.task)
         begins_from_source = settings.finetune and not earlier
         if begins_from_source:
             settings = with_network_options(settings, dataset.task)
-        plan = make_plan(dataset, settings, pipeline)
+        plan = make_plan(dataset, settings, earlier)
         if begins_from_source:
             plan = at_source_scale(plan, keep_tile=settings.tile is not None)
         if earlier:
