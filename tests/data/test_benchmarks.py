@@ -153,6 +153,15 @@ def test_s3dis_rooms(tmp_path):
         read_dataset(tmp_path, Request(hold_out=("Area_2",)))
 
 
+def test_s3dis_counts_each_object_once(tmp_path):
+    wall, other, door = np.random.default_rng(0).random((3, 9, 6)) * (1, 1, 1, 255, 255, 255)
+    files = {"wall_3": wall, "wall_3 (1)": wall[::-1], "wall_3 - Copy": wall, "wall_4": other}
+    for name, table in (files | {"door_1 (1)": door}).items():
+        write(tmp_path / f"Area_5/office_36/Annotations/{name}.txt", table.round(3))
+    (room,) = read_dataset(tmp_path, Request(("test",))).splits["test"].samples
+    assert sorted(room.labels) == [2] * 18 + [6] * 9
+
+
 def test_s3dis_blocks_become_whole_rooms(tmp_path):
     points = RANDOM.random((2, 60, 3)) * (1, 1, 3) + np.array([[[0, 0, 0]], [[1, 0, 0]]])
     local = points - np.array([[[0.5, 0.5, 0]], [[1.5, 0.5, 0]]])

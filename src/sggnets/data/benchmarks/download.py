@@ -79,8 +79,9 @@ SOURCES = {
         "Stanford3dDataset_v1.2_Aligned_Version.zip",
         "md5:ca095ff6721a379f2fbd97b82d3a9960",
         ("https://cvg-data.inf.ethz.ch/s3dis/Stanford3dDataset_v1.2_Aligned_Version.zip",),
-        "The authors of S3DIS (4 GB) ask you to accept their terms, in the form linked from "
-        "http://buildingparser.stanford.edu/dataset.html",
+        "The authors of S3DIS (4 GB) ask you to accept their terms at "
+        "https://docs.google.com/forms/d/e/1FAIpQLScDimvNMCGhy_rmBA2gHfDu3naktRm6A8BPwAWWDv-Uhm6Shw"
+        "/viewform (the set's page is https://sdss.redivis.com/datasets/9q3m-9w5pa1a2h)",
         must_accept=True,
     ),
     "fg3d": Source(
@@ -93,12 +94,17 @@ SOURCES = {
 }
 
 
+def benchmark_folder(name: str) -> Path:
+    """It exists once the benchmark is downloaded."""
+    return cache_folder() / "benchmarks" / name
+
+
 def fetch(name: str, accept_terms: bool = False) -> Path:
     """The folder of a benchmark, downloaded and unpacked into the cache if it is not there."""
     import pooch
 
-    source, home = SOURCES[name], cache_folder() / "benchmarks"
-    folder = home / name
+    source, folder = SOURCES[name], benchmark_folder(name)
+    home = folder.parent
     if folder.is_dir():
         return folder
     if source.checksum is None:

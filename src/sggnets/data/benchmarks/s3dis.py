@@ -1,6 +1,7 @@
 """S3DIS: annotated rooms, or PointNet's HDF5 blocks. z is up, and lengths are in metres."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
@@ -72,20 +73,35 @@ def _room(points: Array, colours: Array, labels: Array, features: tuple[Feature,
     return sort_by_x(Sample(points, values, labels))
 
 
+def _object_files(annotations: Path) -> list[Path]:
+    """One for each object. Area_5/office_36 has a "wall_3 (1).txt" beside its "wall_3.txt"."""
+    paths = sorted(annotations.glob("[!.]*.txt"))
+    stems = {path.stem for path in paths}
+
+    def is_second(path: Path) -> bool:
+        numbered = re.fullmatch(r"(.+?) ?\(\d+\)", path.stem)
+        return numbered is not None and numbered[1] in stems
+
+    return [path for path in paths if not is_second(path)]
+
+
 def load_rooms(folder: Path, request: Request) -> Dataset:
     """`Stanford3dDataset_v1.2`, aligned or not. Rooms are built from their `Annotations`."""
     annotations = {
-        f"{path.parent.parent.name}_{path.parent.name}": sorted(path.glob("[!.]*.txt"))
+        f"{path.parent.parent.name}_{path.parent.name}": _object_files(path)
         for path in sorted(folder.glob("Area_?/*/Annotations"))
     }
 
     def prepare(paths: list[Path], features: tuple[Feature, ...]) -> dict[str, Array]:
-        tables, labels = [], []
+        tables, labels, seen = [], [], set()
         for path in paths:
+            name = path.name.split("_")[0]
             with reading(path):
                 text = path.read_bytes().translate(_CONTROL_TO_SPACE)
+                if (name, text) in seen:  # A copy, whatever it is called.
+                    continue
+                seen.add((name, text))
                 tables.append(np.loadtxt(io.BytesIO(text), usecols=range(6), ndmin=2))
-            name = path.name.split("_")[0]
             label = CLASS_NAMES.index(name if name in CLASS_NAMES else "clutter")
             labels.append(np.full(len(tables[-1]), label, np.int16))
         table = np.concatenate(tables)
