@@ -1,16 +1,19 @@
 """Every experiment, end to end, on a few made-up shapes in the benchmarks' layouts."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 from helpers import blob, room, write
 
 from sggnets import InputError, evaluate
 from sggnets.cli.main import main
+from sggnets.data.benchmarks import download
 from sggnets.data.benchmarks.shapenetpart import PARTS
-from sggnets.experiments import costs
+from sggnets.experiments import costs, estimate
 from sggnets.experiments.catalogue import read_experiments
 from sggnets.experiments.reproduce import Reproduction
 from sggnets.experiments.store import Store
@@ -118,6 +121,44 @@ def test_seeds_are_averaged_and_nothing_runs_twice(data, tmp_path, capsys):
     main(command.replace("z/z z/SO3", "z/z").split())
     assert capsys.readouterr().out == printed  # What is not asked for is still shown.
     assert written == {path: path.stat().st_mtime_ns for path in written}
+
+
+def test_the_estimate_refuses_data_without_the_test_area(data, tmp_path):
+    shutil.copytree(data["s3dis"] / "Area_1", tmp_path / "rooms/Area_1")
+    with pytest.raises(InputError, match="no Area_5"):
+        Reproduction(["s3dis"], tmp_path / "out", data={"s3dis": tmp_path / "rooms"}).estimate()
+
+
+@pytest.fixture
+def counted(monkeypatch):
+    """A clock by which whatever is timed takes a second."""
+    monkeypatch.setattr(estimate, "_timed", lambda call: (call(), 1.0))
+
+
+def test_the_estimate_counts_the_steps_and_tests_of_the_data_on_disk(data, tmp_path, counted):
+    def seconds(columns, **options):
+        options = TINY | {"data": data, "models": ["dgcnn"], "columns": columns} | options
+        return Reproduction(["table-4"], tmp_path, **options).estimate().seconds
+
+    state, base = torch.get_rng_state(), seconds(["z/z"], batch_size=4)
+    assert seconds(["z/z"], batch_size=2) - base == 1  # Four shapes: a second step.
+    assert seconds(["z/z", "z/SO3"], batch_size=4) - base == 2  # Reading, and a second test.
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("name", "benchmark"),
+    [("table-3", "modelnet40"), ("table-10", "shapenetpart"), ("s3dis", "s3dis")],
+)
+def test_the_estimate_downloads_nothing(name, benchmark, data, tmp_path, counted, monkeypatch):
+    monkeypatch.setattr(download, "SOURCES", {benchmark: download.SOURCES["fg3d"]})  # No link.
+    reproduction = Reproduction([name], tmp_path, models=["dgcnn"], batch_size=4, **TINY)
+    published = reproduction.estimate()
+    assert (published.runs, published.not_downloaded) == (1, [benchmark])
+    shutil.copytree(data[benchmark], download.benchmark_folder(benchmark))
+    on_disk = reproduction.estimate()
+    assert not on_disk.not_downloaded
+    assert published.seconds > 10 * on_disk.seconds
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,14 @@ from .process import TRAINING_BLOCK, prepare_process
 _Several = Parameter(consume_multiple=True)
 
 
+def _duration(seconds: float) -> str:
+    """In a unit of which there are at least five, so that rounding changes little."""
+    for unit, length in (("hours", 3600), ("minutes", 60)):
+        if seconds >= 5 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"
+
+
 def reproduce(
     names: list[str] | None = None,
     /,
@@ -45,7 +53,7 @@ def reproduce(
         fraction: A share of the training clouds.
         config: Training options to lay over every recipe: a TOML file, or short.
         rotation: Train and test figures under this protocol.
-        estimate: Only say how long it would take.
+        estimate: Only check the data, and say how long it would take.
         accept_terms: Download benchmarks whose terms you have accepted.
     """
     from ..experiments.catalogue import read_experiments
@@ -73,9 +81,10 @@ def reproduce(
         accept_terms=accept_terms,
         **{name: value for name, value in budget.items() if value is not None},
     )
-    runs, seconds = reproduction.estimate()
-    time = f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:,.0f} hours"
-    text = f"Runs to train: {runs}, in about {time} on this machine."
+    runs, seconds, not_downloaded = reproduction.estimate()
+    text = f"Runs to train: {runs}, in about {_duration(seconds)} on this machine, with testing."
+    if not_downloaded:
+        text += f" Not downloaded yet, so counted as published: {', '.join(not_downloaded)}."
     if estimate:
         print(text)
         return

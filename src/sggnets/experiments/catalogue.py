@@ -16,18 +16,21 @@ class Benchmark(NamedTuple):
     recipe: str  # The end of the names of its recipes.
     schedule: dict[str, Any]  # What the paper changes in them.
     points: int
-    clouds: dict[str | None, int]  # In an epoch, by subset; for the estimate of time alone.
+    # The published sizes of the training and test splits, by subset; only to estimate time.
+    clouds: dict[str | None, tuple[int, int]]
 
 
 _CLASSIFY, _PARTS = {"batch_size": 32, "epochs": 300}, {"batch_size": 16, "epochs": 200}
-_MODELNET = Benchmark("classification", "classification", _CLASSIFY, 1024, {None: 9843})
+_MODELNET = Benchmark("classification", "classification", _CLASSIFY, 1024, {None: (9843, 2468)})
 BENCHMARKS = {
     "modelnet40": _MODELNET,
     "modelnet40-normals": _MODELNET,
-    "scanobjectnn": _MODELNET._replace(clouds={"OBJ_BG": 2319, "PB_T50_RS": 11416}),
-    "fg3d": _MODELNET._replace(clouds={"airplane": 3441, "car": 7010, "chair": 11124}),
-    "shapenetpart": Benchmark("part-segmentation", "parts", _PARTS, 2048, {None: 14007}),
-    "s3dis": Benchmark("scene-segmentation", "scenes", {}, 4096, {None: 5000}),
+    "scanobjectnn": _MODELNET._replace(clouds={"OBJ_BG": (2309, 581), "PB_T50_RS": (11416, 2882)}),
+    "fg3d": _MODELNET._replace(
+        clouds={"airplane": (3441, 732), "car": (7010, 1315), "chair": (11124, 1930)}
+    ),
+    "shapenetpart": Benchmark("part-segmentation", "parts", _PARTS, 2048, {None: (14007, 2874)}),
+    "s3dis": Benchmark("scene-segmentation", "scenes", {}, 4096, {None: (204, 68)}),
 }
 
 

@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..inference.devices import default_device, has_bfloat16
+from ..inference.devices import default_device
 from ..models import create_model
-from ..names import TaskName
 from ..nn.layers import Dense
 
 # The paper's counter charges this much for each output of a batch norm.
@@ -64,19 +63,3 @@ def seconds(name: str, size: int) -> float:
     model, points = create_model(name).to(device).eval(), ellipsoids(16, size).to(device)
     with torch.inference_mode():
         return _best_seconds(lambda: model(points), 4)
-
-
-def training_seconds(name: str, task: TaskName, size: int) -> float:
-    """For each cloud, roughly."""
-    device = default_device()
-    model = create_model(name, task=task).to(device)
-    batch = 32 if device.type == "cuda" else min(max(2**13 // size, 2), 32)
-    points = ellipsoids(batch, size).to(device)
-
-    def step() -> torch.Tensor:
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
-            logits, penalty = model(points, with_penalty=True)
-        (logits.float().mean() + penalty).backward()
-        return next(model.parameters()).grad  # type: ignore[return-value]
-
-    return _best_seconds(step, 2) / len(points)

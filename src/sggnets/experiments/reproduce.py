@@ -5,7 +5,6 @@ import platform
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from ..training.config import make_config, read_options
 from ..training.log import read_history
 from . import costs, presentation
 from .catalogue import BENCHMARKS, Cell, Experiment, read_experiments
+from .estimate import Estimate, estimate
 from .store import Store
 
 # These tell the cells apart, so one value cannot be laid over all of them.
@@ -94,18 +94,11 @@ class Reproduction:
             self.columns or [cell.column]
         )
 
-    def estimate(self) -> tuple[int, float]:
-        """How many runs are unfinished, and about how many seconds they will train for here."""
-        store, left, per_cloud = self.store, {}, cache(costs.training_seconds)
+    def estimate(self) -> Estimate:
+        """How many runs are unfinished, and about how long training and testing will take here."""
         cells = [cell for experiment in self.experiments.values() for cell in experiment.cells]
-        for cell in filter(self._wanted, cells):
-            for seed in [] if cell.cost else self.seeds:
-                if epochs := store.epochs_left(cell, seed):
-                    options, benchmark = store.options(cell, seed), BENCHMARKS[cell.data]
-                    clouds = epochs * benchmark.clouds[cell.subset] * options.get("fraction", 1)
-                    each = per_cloud(cell.model, benchmark.task, options["points"])
-                    left[store.run_folder(cell, seed)] = clouds * each
-        return len(left), sum(left.values())
+        trained = [cell for cell in cells if self._wanted(cell) and not cell.cost]
+        return estimate(self.store, trained, self.seeds)
 
     def run(self) -> Iterator[dict[str, Any]]:
         """Write each experiment's report, and yield its record."""

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
+from ..data.benchmarks.download import benchmark_folder
 from ..data.cache import digest
 from ..data.dataset import Dataset, Split
 from ..data.sources import read_dataset
@@ -41,13 +43,17 @@ class Store:
         merged = options["model_options"] | (self.changes.get("model_options") or {})
         return options | self.changes | {"model_options": merged, "seed": seed}
 
-    def _place(self, cell: Cell) -> str:
+    def place(self, cell: Cell) -> str:
         return (
             str(Path(self.places[cell.data]).resolve()) if cell.data in self.places else cell.data
         )
 
+    def has_data(self, cell: Cell) -> bool:
+        """Whether reading its benchmark would need no download."""
+        return Path(self.place(cell)).exists() or benchmark_folder(cell.data).is_dir()
+
     def run_folder(self, cell: Cell, seed: int) -> Path:
-        key = digest(self._place(cell), json.dumps(self.options(cell, seed), sort_keys=True))[:8]
+        key = digest(self.place(cell), json.dumps(self.options(cell, seed), sort_keys=True))[:8]
         return self.folder / f"{cell.data}-{cell.model}-{cell.rotation}-seed{seed}-{key}"
 
     def epochs_left(self, cell: Cell, seed: int) -> int:
@@ -58,26 +64,37 @@ class Store:
 
     def trained(self, cell: Cell, seed: int) -> Path:
         run, options = self.run_folder(cell, seed), self.options(cell, seed)
-        train(self._place(cell), run, resume=True, accept_terms=self.accept_terms, **options)
+        train(self.place(cell), run, resume=True, accept_terms=self.accept_terms, **options)
         return run
 
     def test_set(self, cell: Cell) -> Dataset:
         request = request_for(make_config(self.options(cell, 0)), ("test",))
-        return read_dataset(self._place(cell), request, self.accept_terms)
+        return read_dataset(self.place(cell), request, self.accept_terms)
 
-    def score(self, cell: Cell, seed: int, *, only_saved: bool = False) -> float | None:
-        """In percent; None if the run reads fewer points than are kept, or no shape counts."""
+    def scores_file(self, cell: Cell, seed: int) -> Path | None:
+        """None if the run reads fewer points than are kept, so that there is no such test."""
         size = self.options(cell, seed)["points"]
         if (keep := cell.keep or size) > size:
             return None
-        saved = self.run_folder(cell, seed) / f"test-{cell.test}-{keep}-{cell.noise:g}.json"
+        return self.run_folder(cell, seed) / f"test-{cell.test}-{keep}-{cell.noise:g}.json"
+
+    def test(
+        self, run: Path | nn.Module, cell: Cell, dataset: Dataset, tile: float | None = None
+    ) -> dict[str, Any]:
+        """The cell's scores. `tile` is for a module, which has no run to say it."""
+        size = self.options(cell, 0)["points"]
+        if (keep := cell.keep or size) < size or cell.noise:
+            dataset = _degraded(dataset, size, keep, cell.noise)
+        return evaluate(run, dataset, rotations=[cell.test], points=keep, tile=tile)[cell.test]
+
+    def score(self, cell: Cell, seed: int, *, only_saved: bool = False) -> float | None:
+        """In percent; None if there is no such test, or no shape counts."""
+        if (saved := self.scores_file(cell, seed)) is None:
+            return None
         if not saved.exists():
             if only_saved:
                 return None
-            run, dataset = self.trained(cell, seed), self.test_set(cell)
-            if keep < size or cell.noise:
-                dataset = _degraded(dataset, size, keep, cell.noise)
-            scores = evaluate(run, dataset, rotations=[cell.test], points=keep)[cell.test]
+            scores = self.test(self.trained(cell, seed), cell, self.test_set(cell))
             write_atomically(saved, json.dumps(scores).encode())
         scores, metric = (
             json.loads(saved.read_bytes()),
