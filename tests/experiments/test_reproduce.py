@@ -123,10 +123,14 @@ def test_seeds_are_averaged_and_nothing_runs_twice(data, tmp_path, capsys):
     assert written == {path: path.stat().st_mtime_ns for path in written}
 
 
-def test_the_estimate_refuses_data_without_the_test_area(data, tmp_path):
-    shutil.copytree(data["s3dis"] / "Area_1", tmp_path / "rooms/Area_1")
+def test_the_estimate_refuses_data_without_the_test_area(data, tmp_path, capsys):
+    for name in ("office_1", "office_2"):
+        shutil.copytree(data["s3dis"] / "Area_1/office_1", tmp_path / "rooms/Area_1" / name)
     with pytest.raises(InputError, match="no Area_5"):
-        Reproduction(["s3dis"], tmp_path / "out", data={"s3dis": tmp_path / "rooms"}).estimate()
+        Reproduction(["s3dis"], tmp_path, data={"s3dis": tmp_path / "rooms"}).estimate()
+    command = f"reproduce s3dis --out {tmp_path} --data s3dis={tmp_path / 'rooms'} --estimate "
+    main((command + "--models dgcnn --points 32 --hold-out office_2").split())
+    assert "Runs to train: 1," in capsys.readouterr().out
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ def reproduce(
     epochs: int | None = None,
     points: int | None = None,
     fraction: float | None = None,
+    hold_out: Annotated[list[str] | None, _Several] = None,
     config: str | None = None,
     rotation: Rotation = "so3",
     estimate: bool = False,
@@ -48,9 +49,10 @@ def reproduce(
         seeds: Train each cell once with each of these. Default: 0.
         models: Run only these rows.
         columns: Run only these columns.
-        epochs: A shorter schedule. It marks the output as reduced, as the next three do.
+        epochs: A shorter schedule. It marks the output as reduced, as the next four do.
         points: Fewer points.
         fraction: A share of the training clouds.
+        hold_out: S3DIS's test areas or rooms, in place of Area_5.
         config: Training options to lay over every recipe: a TOML file, or short.
         rotation: Train and test figures under this protocol.
         estimate: Only check the data, and say how long it would take.
@@ -67,6 +69,7 @@ def reproduce(
 
     prepare_process(TRAINING_BLOCK)
     budget: dict[str, Any] = {"epochs": epochs, "points": points, "fraction": fraction}
+    budget["hold_out"] = hold_out
     reproduction = Reproduction(
         [name.lower() for name in names],
         out,
