@@ -61,7 +61,7 @@ def given_names(page):
     if page.name == "README.md":
         stages = OrderedDict(stage1=nn.Linear(3, 8), stage2=nn.Linear(8, 4))
         return {"my_network": nn.Sequential(stages), "points": torch.rand(2, 64, 3)}
-    return {"sggnets": sggnets} if page.name == "training.md" else {}
+    return {}
 
 
 def run_page(page):

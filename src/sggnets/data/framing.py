@@ -7,15 +7,16 @@ import numpy as np
 from ..names import MIN_POINTS, Array, Axis, Unit
 from ..pipeline.batch import IGNORED
 from ..pipeline.pipeline import Pipeline
-from ..pipeline.strays import median_spacing
+from ..pipeline.strays import median_spacing, spacings_and_keys
 from ..pipeline.tiles import Tiling
 from ..tasks import TASK_CLASSES
 from .dataset import Dataset, Split
 
 # A local network's resolution, as a share of the distance to a point's 8th neighbour.
-_RESOLUTION = 0.75
+_RESOLUTION = 0.6
 # Its training crops: their diameter in multiples of that, and their most points.
-_CROP, _CROP_POINTS = 80, 8192
+_CROP, _CROP_POINTS = 64, 8192
+_STRIP = 500_000
 
 
 def radii(split: Split) -> list[float]:
@@ -31,6 +32,19 @@ def label_counts(split: Split, classes: int) -> Array:
     for sample in split.samples:
         counts += np.bincount(sample.labels[sample.labels != IGNORED], minlength=classes)
     return counts
+
+
+def _resolution(scenes: Split) -> float:
+    """From the sparser points, since a scanner puts most of them on the ground beside it."""
+    some = scenes.samples[:: 1 + len(scenes) // 8]
+    # Scenes are sorted by x, so these are strips.
+    strips = [
+        scene.points[start : start + _STRIP]
+        for scene in some
+        for start in range(0, max(1, len(scene.points) - _STRIP // 2), max(_STRIP, len(scene.points) // 4))
+    ]
+    spacings = np.concatenate([spacings_and_keys(strip)[0] for strip in strips])
+    return float(f"{_RESOLUTION * np.quantile(spacings, 0.75):.2g}")
 
 
 def fit_pipeline(
@@ -64,7 +78,7 @@ def fit_pipeline(
         np.median([each.spacing or median_spacing(each.points) for each in clouds.samples])
     )
     if local:
-        length = resolution = resolution or float(f"{_RESOLUTION * spacing:.2g}")
+        length = resolution = resolution or _resolution(clouds)
         tiling = Tiling(tile or _CROP * resolution, upright)
     else:
         tiling = Tiling(tile, upright) if tile else Tiling.choose(clouds.samples, points, upright)

@@ -22,6 +22,7 @@ _FIRST_RADIUS, _GROWTH = 1.00314, 2.0
 REACH = 64
 # An object, which comes in the unit ball, is seen at this many samples to its radius.
 _OBJECT_SIZE = 20
+_STEM, _HEAD = 16, 32
 
 
 class Level(NamedTuple):
@@ -143,15 +144,15 @@ class LocalNet(Backbone):
         self.k = k
         # A normal enters by its product with the way to its sample, and with the up axis.
         given = 2 + config.num_features + config.category_channels + (2 if config.normals else 0)
-        self.stem = Dense(given, 16)
+        self.stem = Dense(given, _STEM)
         self.encoders = nn.ModuleList(
-            Encoder(finer + 16, width) for finer, width in pairwise([0, *widths])
+            Encoder(finer + _STEM, width) for finer, width in pairwise([0, *widths])
         )
         if not config.kind.per_point:
             self.head = nn.Sequential(Linear(widths[-1], config.num_classes))
             return
         self.decoders = nn.ModuleList(Decoder(coarse, fine) for fine, coarse in pairwise(widths))
-        self.head = nn.Sequential(Dense(widths[0] + 16, 32), Linear(32, config.num_classes))
+        self.head = nn.Sequential(Dense(widths[0] + _STEM, _HEAD), Linear(_HEAD, config.num_classes))
 
     @property
     def invariant(self) -> bool:

@@ -79,9 +79,10 @@ class Tiling:
         axes = orient(principal_axes(centred, upright=self.upright), centred, upright=self.upright)
         return axes[0].roll((-1, -1), dims=(0, 1)).numpy()
 
-    def random_tile(self, scene: Sample, size: int, random: np.random.Generator) -> Sample:
-        """At most `size` points about a random one, of a scene that is sorted by x."""
-        centre, radius = scene.points[random.integers(len(scene.points))], self.diameter / 2
+    def random_tile(self, scene: Sample, size: int, random: np.random.Generator, row: int | None = None) -> Sample:
+        """At most `size` points about one, by default a random one, of a scene sorted by x."""
+        row = int(random.integers(len(scene.points))) if row is None else row
+        centre, radius = scene.points[row], self.diameter / 2
         # bisect reads a few values; searchsorted would first copy the whole strided column.
         first = bisect_left(scene.points[:, 0], centre[0] - radius)
         last = bisect_right(scene.points[:, 0], centre[0] + radius)

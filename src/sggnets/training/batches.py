@@ -29,7 +29,7 @@ def draw_batch(plan: Plan, step: int, process: int, processes: int) -> Batch:
         return collate(samples)
     random = np.random.default_rng([plan.config.seed, step, process, 1])
     if pipeline.resolution:
-        return draw_crops(samples, pipeline, plan.config.thin, plan.config.scale, random)
+        return draw_crops(samples, plan, random)
     tiles = [pipeline.tiling.random_tile(scene, pipeline.points, random) for scene in samples]
     return collate(tiles, pipeline.points)
 

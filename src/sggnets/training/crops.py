@@ -5,13 +5,16 @@ import torch
 
 from ..data.dataset import Split
 from ..models.local import REACH
+from ..names import Array
 from ..ops.poisson_disk import poisson_disk, samples_and_places
 from ..pipeline.batch import Batch, Sample, collate
 from ..pipeline.pipeline import Pipeline
 from ..pipeline.tiles import sort_by_x
+from .plan import Plan
 
 # Denser places than this share of the resolution teach nothing more, and are thinned once.
 _FINEST = 0.4
+_CANDIDATES = 2048
 
 
 def for_cropping(scenes: Split, pipeline: Pipeline) -> Split:
@@ -25,15 +28,23 @@ def for_cropping(scenes: Split, pipeline: Pipeline) -> Split:
     return Split(stored)
 
 
-def draw_crops(
-    scenes: list[Sample], pipeline: Pipeline, thin: float, scale: float, random: np.random.Generator
-) -> Batch:
+POWER = 1
+def _centre(scene: Sample, class_weights: Array, random: np.random.Generator) -> int:
+    """A labelled point, if one is found; those of rare classes are likelier."""
+    rows = random.integers(len(scene.points), size=_CANDIDATES)
+    weights = np.append(class_weights.astype(float)**POWER, 1e-9)[scene.labels[rows]]
+    return int(random.choice(rows, p=weights / weights.sum()))
+
+
+def draw_crops(scenes: list[Sample], plan: Plan, random: np.random.Generator) -> Batch:
     """One from each scene, in a random order and of a random density, out of the others' reach."""
+    pipeline, thin, scale = plan.run.pipeline, plan.config.thin, plan.config.scale
     tiling, crops = pipeline.tiling, []
     assert tiling is not None
     assert pipeline.resolution is not None
     for number, scene in enumerate(scenes):
-        crop = tiling.random_tile(scene, len(scene.points), random)
+        centre = _centre(scene, plan.class_weights, random)
+        crop = tiling.random_tile(scene, len(scene.points), random, centre)
         rows = np.arange(len(crop.points))  # They come shuffled.
         if len(rows) > pipeline.points:
             distances = np.square(crop.points[:, : tiling.dimensions]).sum(axis=1)
