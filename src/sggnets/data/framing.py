@@ -41,7 +41,9 @@ def _resolution(scenes: Split) -> float:
     strips = [
         scene.points[start : start + _STRIP]
         for scene in some
-        for start in range(0, max(1, len(scene.points) - _STRIP // 2), max(_STRIP, len(scene.points) // 4))
+        for start in range(
+            0, max(1, len(scene.points) - _STRIP // 2), max(_STRIP, len(scene.points) // 4)
+        )
     ]
     spacings = np.concatenate([spacings_and_keys(strip)[0] for strip in strips])
     return float(f"{_RESOLUTION * np.quantile(spacings, 0.75):.2g}")

@@ -152,7 +152,9 @@ class LocalNet(Backbone):
             self.head = nn.Sequential(Linear(widths[-1], config.num_classes))
             return
         self.decoders = nn.ModuleList(Decoder(coarse, fine) for fine, coarse in pairwise(widths))
-        self.head = nn.Sequential(Dense(widths[0] + _STEM, _HEAD), Linear(_HEAD, config.num_classes))
+        self.head = nn.Sequential(
+            Dense(widths[0] + _STEM, _HEAD), Linear(_HEAD, config.num_classes)
+        )
 
     @property
     def invariant(self) -> bool:

@@ -79,7 +79,9 @@ class Tiling:
         axes = orient(principal_axes(centred, upright=self.upright), centred, upright=self.upright)
         return axes[0].roll((-1, -1), dims=(0, 1)).numpy()
 
-    def random_tile(self, scene: Sample, size: int, random: np.random.Generator, row: int | None = None) -> Sample:
+    def random_tile(
+        self, scene: Sample, size: int, random: np.random.Generator, row: int | None = None
+    ) -> Sample:
         """At most `size` points about one, by default a random one, of a scene sorted by x."""
         row = int(random.integers(len(scene.points))) if row is None else row
         centre, radius = scene.points[row], self.diameter / 2

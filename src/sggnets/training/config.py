@@ -110,7 +110,7 @@ class TrainConfig:
     )
 
     epochs: int | None = _optimise(
-        None, "Passes over the data: 30, or up to 200 on a small set.", 1
+        None, "Passes over the data: 30, or 12 for sggnet-local; more on a small set.", 1
     )
     batch_size: int = _optimise(32, "Clouds in a step, over all processes.", 1)
     optimizer: Literal["adamw", "muon", "adam", "sgd"] = _optimise(

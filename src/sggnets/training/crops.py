@@ -28,11 +28,10 @@ def for_cropping(scenes: Split, pipeline: Pipeline) -> Split:
     return Split(stored)
 
 
-POWER = 1
 def _centre(scene: Sample, class_weights: Array, random: np.random.Generator) -> int:
     """A labelled point, if one is found; those of rare classes are likelier."""
     rows = random.integers(len(scene.points), size=_CANDIDATES)
-    weights = np.append(class_weights.astype(float)**POWER, 1e-9)[scene.labels[rows]]
+    weights = np.append(class_weights, 1e-9)[scene.labels[rows]]
     return int(random.choice(rows, p=weights / weights.sum()))
 
 

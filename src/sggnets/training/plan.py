@@ -24,7 +24,8 @@ from .config import TrainConfig, read_recipes
 _BENCHMARK_STRETCH = 0.3
 # In an epoch of a local network, so that validating a small set takes little of the time.
 _FEWEST_CROPS = 200
-_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 30, 200, 400
+# The fewest epochs, and the fewest steps.
+_SCHEDULE, _LOCAL_SCHEDULE, _MOST_EPOCHS = (30, 400), (12, 1600), 200
 
 
 class Plan(NamedTuple):
@@ -88,10 +89,11 @@ def make_plan(dataset: Dataset, config: TrainConfig, earlier: RunConfig | None =
         resolution=config.resolution,
     )
     items = _epoch(train, pipeline, config.repeat_rare)
-    needed = _FEWEST_STEPS // max(1, round(len(items) / config.batch_size))
+    fewest_epochs, fewest_steps = _LOCAL_SCHEDULE if pipeline.resolution else _SCHEDULE
+    needed = fewest_steps // max(1, round(len(items) / config.batch_size))
     config = replace(
         config,
-        epochs=config.epochs or min(max(_EPOCHS, needed), _MOST_EPOCHS),
+        epochs=config.epochs or min(max(fewest_epochs, needed), _MOST_EPOCHS),
         points=pipeline.points,
         resolution=pipeline.resolution,
         tile=pipeline.tiling.diameter if pipeline.tiling else None,
