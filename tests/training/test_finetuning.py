@@ -33,7 +33,7 @@ def test_layers_that_start_afresh_are_named(tmp_path, capsys):
 def test_a_scene_model_keeps_its_tiles_unless_the_data_is_of_another_scale(tmp_path):
     options = QUICK | {"task": "scene-segmentation", "epochs": 1}
     data = write_labelled_tables(tmp_path / "data", room, 2)
-    sggnets.train(data, tmp_path / "first", tile=1.7, **options)
+    sggnets.train(data, tmp_path / "first", tile=1.7, model="sggnet", **options)
     for units, tile in (("m", 1.7), ("mm", 1.0)):
         sggnets.train(data, tmp_path / units, finetune=tmp_path / "first", units=units, **options)
         pipeline = sggnets.load(tmp_path / units).config.pipeline

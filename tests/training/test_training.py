@@ -265,6 +265,7 @@ def test_scenes_from_a_folder(tmp_path, upright):
     sggnets.train(
         data,
         tmp_path / "run",
+        model="sggnet",
         task="scene-segmentation",
         tile=2,
         upright=upright,
@@ -295,7 +296,12 @@ def test_six_folds_are_pooled(tmp_path):
         for name, label in (("floor", 2), ("wall", 6)):
             np.savetxt(folder / f"{name}_1.txt", np.tile(points[labels == label], 2))
     sggnets.train(
-        tmp_path / "data", tmp_path / "run", hold_out="six-fold", tile=3, **QUICK | {"epochs": 1}
+        tmp_path / "data",
+        tmp_path / "run",
+        hold_out="six-fold",
+        model="sggnet",
+        tile=3,
+        **QUICK | {"epochs": 1},
     )
     scores = sggnets.evaluate(tmp_path / "run", tmp_path / "data", rotations=["none"])
     assert (scores["clouds"], np.sum(scores["none"]["confusion"])) == (6, 1200)

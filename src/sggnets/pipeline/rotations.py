@@ -25,6 +25,8 @@ def random_rotations(
 def change_up(source: Axis, target: Axis) -> Array:
     """The quarter turn that takes the `source` axis to the `target` axis, `[3, 3]` in float64."""
     identity = np.eye(3)
+    if source == target:
+        return identity
     old, new = identity[AXES.index(source)], identity[AXES.index(target)]
     generator = np.outer(old, new) - np.outer(new, old)
     return identity + generator + generator @ generator

@@ -74,7 +74,12 @@ class RunConfig:
 
     def _is_sound(self) -> bool:
         pipeline, tiling, intensity = self.pipeline, self.pipeline.tiling, self.pipeline.intensity
-        positive = [pipeline.unit_length, pipeline.colour_range, pipeline.spacing]
+        positive = [
+            pipeline.unit_length,
+            pipeline.colour_range,
+            pipeline.spacing,
+            pipeline.resolution,
+        ]
         positive += [*(pipeline.radii or ()), tiling.diameter if tiling else None]
         positive += [intensity.high - intensity.low, intensity.mean] if intensity else []
         names = [self.model, *self.class_names, *self.parts, *self.training, *self.data]

@@ -5,9 +5,10 @@ import torch
 
 from ..data.dataset import Split
 from ..models.local import REACH
-from ..names import Array
+from ..names import MIN_POINTS, Array
 from ..ops.poisson_disk import poisson_disk, samples_and_places
 from ..pipeline.batch import Batch, Sample, collate
+from ..pipeline.corruptions import corrupt
 from ..pipeline.pipeline import Pipeline
 from ..pipeline.tiles import sort_by_x
 from .plan import Plan
@@ -35,27 +36,30 @@ def _centre(scene: Sample, class_weights: Array, random: np.random.Generator) ->
     return int(random.choice(rows, p=weights / weights.sum()))
 
 
-def draw_crops(scenes: list[Sample], plan: Plan, random: np.random.Generator) -> Batch:
-    """One from each scene, in a random order and of a random density, out of the others' reach."""
-    pipeline, thin, scale = plan.run.pipeline, plan.config.thin, plan.config.scale
-    tiling, crops = pipeline.tiling, []
+def _draw_crop(scene: Sample, plan: Plan, random: np.random.Generator) -> Batch:
+    """In a random order, and of a random density and size."""
+    config, most, tiling = plan.config, plan.run.pipeline.points, plan.run.pipeline.tiling
     assert tiling is not None
-    assert pipeline.resolution is not None
-    for number, scene in enumerate(scenes):
-        centre = _centre(scene, plan.class_weights, random)
-        crop = tiling.random_tile(scene, len(scene.points), random, centre)
-        rows = np.arange(len(crop.points))  # They come shuffled.
-        if len(rows) > pipeline.points:
-            distances = np.square(crop.points[:, : tiling.dimensions]).sum(axis=1)
-            rows = np.sort(np.argpartition(distances, pipeline.points)[: pipeline.points])
-        crop = crop.select(rows[: max(32, round(len(rows) * (1 - thin * random.random() ** 2)))])
-        points = crop.points * (1 + scale) ** random.uniform(-1, 1)
-        points[:, 0] += number * 2 * (tiling.diameter + REACH * pipeline.resolution)
-        crops.append(crop._replace(points=points))
-    points, features, labels = (
-        None if parts[0] is None else np.concatenate(parts)
-        for parts in zip(*(crop[:3] for crop in crops), strict=True)
+    centre = _centre(scene, plan.class_weights, random)
+    crop = tiling.random_tile(scene, len(scene.points), random, centre)
+    rows = np.arange(len(crop.points))
+    if len(rows) > most:
+        distances = np.square(crop.points[:, : tiling.dimensions]).sum(axis=1)
+        rows = np.sort(np.argpartition(distances, most)[:most])
+    kept = round(len(rows) * (1 - config.thin * random.random() ** 2))
+    crop = crop.select(rows[: max(MIN_POINTS, kept)])
+    crop = crop._replace(points=crop.points * (1 + config.scale) ** random.uniform(-1, 1))
+    return corrupt(collate([crop], max(len(crop.points), MIN_POINTS)), config.corrupt)
+
+
+def draw_crops(scenes: list[Sample], plan: Plan, random: np.random.Generator) -> Batch:
+    """One from each scene, out of the others' reach."""
+    tiling, resolution = plan.run.pipeline.tiling, plan.run.pipeline.resolution
+    assert tiling is not None
+    assert resolution is not None
+    crops = [_draw_crop(scene, plan, random) for scene in scenes]
+    for number, crop in enumerate(crops):
+        crop.points[..., 0] += number * 2 * (tiling.diameter + REACH * resolution)
+    return Batch._make(
+        None if parts[0] is None else torch.cat(parts, dim=1) for parts in zip(*crops, strict=True)
     )
-    assert points is not None
-    assert labels is not None
-    return collate([Sample(points, features, labels)], max(len(points), 32))

@@ -46,19 +46,26 @@ def with_network_options(settings: TrainConfig, task: TaskName) -> TrainConfig:
     return replace(settings, model_options=inherited | (settings.model_options or {}) or None)
 
 
-def at_source_scale(plan: Plan, *, keep_tile: bool) -> Plan:
+def at_source_scale(plan: Plan, given: TrainConfig) -> Plan:
     """A network that sees size has learned what a length of 1 is."""
     assert plan.config.finetune is not None
     source, own = read_config(find_run(plan.config.finetune)).pipeline, plan.run.pipeline
-    if not (source.unit_length and own.unit_length) or bool(source.tiling) != bool(own.tiling):
+    if (
+        given.resolution
+        or not (source.unit_length and own.unit_length)
+        or bool(source.tiling) != bool(own.tiling)
+    ):
         return plan
     length = source.unit_length * METRES[source.units] / METRES[own.units]
     if not 1 / _SIMILAR_SCALE < length / own.unit_length < _SIMILAR_SCALE:
         return plan
     tiling = own.tiling
-    if tiling and source.tiling and not keep_tile:
+    if tiling and source.tiling and given.tile is None:
         tiling = replace(tiling, diameter=source.tiling.diameter * length / source.unit_length)
-    return plan.with_pipeline(replace(own, unit_length=length, tiling=tiling))
+    resolution = own.resolution and length
+    return plan.with_pipeline(
+        replace(own, unit_length=length, tiling=tiling, resolution=resolution)
+    )
 
 
 @torch.no_grad()

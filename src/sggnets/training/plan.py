@@ -38,7 +38,8 @@ class Plan(NamedTuple):
     metric: str  # What picks the epoch.
 
     def with_pipeline(self, pipeline: Pipeline) -> "Plan":
-        config = replace(self.config, tile=pipeline.tiling.diameter if pipeline.tiling else None)
+        tile = pipeline.tiling.diameter if pipeline.tiling else None
+        config = replace(self.config, tile=tile, resolution=pipeline.resolution)
         run = replace(self.run, pipeline=pipeline, training=asdict(config))
         items = _epoch(self.train, pipeline, config.repeat_rare)
         return self._replace(config=config, run=run, items=items)

@@ -103,7 +103,7 @@ def train(
             settings = with_network_options(settings, dataset.task)
         plan = make_plan(dataset, settings, earlier)
         if begins_from_source:
-            plan = at_source_scale(plan, keep_tile=settings.tile is not None)
+            plan = at_source_scale(plan, settings)
         if earlier:
             _check_same_data(folder, earlier, plan)
             plan = plan._replace(run=earlier)
