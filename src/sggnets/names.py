@@ -12,7 +12,9 @@ Array = np.ndarray[Any, Any]
 TaskName = Literal["classification", "part-segmentation", "scene-segmentation"]
 Axis = Literal["x", "y", "z"]
 Rotation = Literal["none", "z", "so3"]
-Feature = Literal["normals", "colour", "intensity", "position"]
+Feature = Literal["normals", "colour", "intensity", "returns", "position"]
+# What the codes in LAS's classification field are: the standard's, or the data's own.
+LasClasses = Literal["asprs", "own"]
 Unit = Literal["mm", "cm", "m", "in", "ft"]
 
 
@@ -40,10 +42,17 @@ SCORE_NAMES = {
     "instance_miou": "instance mIoU",
     "miou": "mIoU",
 }
+LIST_OPTIONS = ("features", "ignore_labels", "merge_labels", "hold_out")
 # What a network may read of one cloud.
 MIN_POINTS, MOST_POINTS = 32, 65536
 # In the order in which networks read them.
-FEATURE_CHANNELS: dict[Feature, int] = {"normals": 3, "colour": 3, "intensity": 1, "position": 3}
+FEATURE_CHANNELS: dict[Feature, int] = {
+    "normals": 3,
+    "colour": 3,
+    "intensity": 1,
+    "returns": 2,
+    "position": 3,
+}
 METRES: dict[Unit, float] = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254, "ft": 0.3048}
 
 

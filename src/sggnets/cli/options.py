@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from cyclopts import Group, Parameter
 
-from ..names import Axis, Unit
+from ..names import LIST_OPTIONS, Axis, Unit
 from ..training.config import TrainConfig, option_types
 
 _GROUPS = {
     name: Group.create_ordered(name)
     for name in ("Parameters", "Model", "Data", "Augmentation", "Optimisation")
 }
-_LISTS = ("features", "ignore_labels", "hold_out")
 
 Network = Annotated[
     str | None,
@@ -30,7 +29,7 @@ def _annotation(option: Field[Any]) -> Any:
         help=help,
         group=_GROUPS[option.metadata["group"]],
         negative=f"--no-{name.replace('_', '-')}" if switch else (),
-        consume_multiple=name in _LISTS or None,
+        consume_multiple=name in LIST_OPTIONS or None,
     )
     kind = str if name == "model_options" else kind  # It comes as JSON.
     return Annotated[kind, parameter]
@@ -69,6 +68,6 @@ else:
     FileOptions = _keywords("FileOptions", _OF_FILES, **_UP_AND_UNITS)
     TestOptions = _keywords(
         "TestOptions",
-        [*_OF_FILES, "label_field", "ignore_labels", "subset", "hold_out"],
+        [*_OF_FILES, "label_field", "ignore_labels", "merge_labels", "subset", "hold_out"],
         **_UP_AND_UNITS,
     )

@@ -19,15 +19,16 @@ from .records import (
     Printer,
     print_records,
 )
+from .report import is_first_process
 
 
-def _open(model: str, network: str | None, up: Axis | None) -> Any:
+def _open(model: str, network: str | None, up: Axis | None, device: Any = None) -> Any:
     from ..inference.predictor import load
 
     prepare_process(PREDICTION_BLOCK)
     find_modules_here()
-    predictor = load(model, network=network)
-    if predictor.assumed_up and up is None:
+    predictor = load(model, device, network=network)
+    if predictor.assumed_up and up is None and is_first_process():
         note(f"This model assumes that {predictor.assumed_up} is up; if it is not, add --up.")
     return predictor
 
@@ -49,6 +50,8 @@ def predict(
 ) -> None:
     """Classify files, or label each of their points.
 
+    Under torchrun, the processes share the files, and the first prints for all.
+
     Args:
         files: Point files or meshes, or folders of them.
         model: A run folder, or a shipped model.
@@ -62,38 +65,46 @@ def predict(
         overwrite: Replace outputs that exist.
     """
     from ..inference.files import predict_files
+    from ..training.processes import join_processes
 
     if json and csv:
         raise InputError("choose --json or --csv, not both")
-    predictor = _open(model, network, stated.get("up"))
-    if predictor.config.task.kind.per_point and out is None and format is None:
-        note("Add --out FOLDER to save each point's label.")
-    records = predict_files(
-        predictor,
-        files,
-        out=out,
-        picture=picture,
-        format=format,
-        overwrite=overwrite,
-        category=category,
-        **stated,
-    )
-    if json:
-        printer: Printer = JsonList()
-    elif csv:
-        printer = PredictionCsv(records.columns)
-    else:
-        config, inputs = predictor.config, records.inputs.files
-        outputs = [f"{out}/{file.name}-2.ply" for file in inputs]
-        longest = {
-            "file": [str(file.path) for file in inputs],
-            "output": outputs,
-            "picture": outputs,
-            "label": config.class_names,
-            "category": config.task.parts,
-        }
-        printer = PredictionTable(records.columns, longest)
-    print_records(records, printer)
+    with join_processes() as processes:
+        predictor = _open(model, network, stated.get("up"), processes.device)
+        config = predictor.config
+        if config.task.kind.per_point and out is None and format is None and processes.is_first:
+            note("Add --out FOLDER to save each point's label.")
+        records = predict_files(
+            predictor,
+            files,
+            out=out,
+            picture=picture,
+            format=format,
+            overwrite=overwrite,
+            category=category,
+            team=processes,
+            **stated,
+        )
+        if not processes.is_first:
+            for _ in records:
+                pass
+            return
+        if json:
+            printer: Printer = JsonList()
+        elif csv:
+            printer = PredictionCsv(records.columns)
+        else:
+            inputs = records.inputs.files
+            outputs = [f"{out}/{file.name}-2.ply" for file in inputs]
+            longest = {
+                "file": [str(file.path) for file in inputs],
+                "output": outputs,
+                "picture": outputs,
+                "label": config.class_names,
+                "category": config.task.parts,
+            }
+            printer = PredictionTable(records.columns, longest, config.display_names)
+        print_records(records, printer)
 
 
 def embed(

@@ -16,7 +16,8 @@ from ..io.progress import note, printable
 from .report import print_csv, with_flags
 
 if TYPE_CHECKING:
-    from ..inference.files import Record, Records
+    from ..inference.files import Records
+    from ..inference.outputs import Record
 
 
 class Printer(ABC):
@@ -38,6 +39,11 @@ def print_records(records: "Records", printer: Printer) -> None:
                     note(f"Error: {record['error']}")
                 if lacks := record.get("not_copied"):
                     note(f"{record['output']} lacks its input's {'; '.join(lacks)}.")
+                if codes := record.get("not_in_classification"):
+                    note(
+                        f"{record['output']} has {', '.join(codes)} only in the field prediction: "
+                        "its point format has no room for such classes."
+                    )
                 with _uninterrupted():
                     printer.add(record)
                     sys.stdout.flush()
@@ -108,7 +114,13 @@ class PredictionCsv(Printer):
 class PredictionTable(Printer):
     """Its columns are as wide as their `known` cells, and grow if others are wider."""
 
-    def __init__(self, columns: Sequence[str], known: Mapping[str, Iterable[str]]) -> None:
+    def __init__(
+        self,
+        columns: Sequence[str],
+        known: Mapping[str, Iterable[str]],
+        display_names: Mapping[str, str],
+    ) -> None:
+        self._display_names = display_names
         keys = [key for key in columns if key not in ("error", "strays")]
         keys.sort(key=lambda key: key == "counts")  # No width suits it, so it comes last.
         self._widths = {key: max(map(len, [key, *known.get(key, ())])) for key in keys}
@@ -117,6 +129,8 @@ class PredictionTable(Printer):
     def add(self, record: "Record") -> None:
         if "confidence" not in record:
             return
+        counts = record.get("counts", {})
+        record = record | {"counts": {self._display_names[name]: n for name, n in counts.items()}}
         cells = {key: printable(_flat(record.get(key, ""))) for key in self._widths}
         cells["confidence"] = f"{record['confidence']:.1%}"
         self._widths = {key: max(width, len(cells[key])) for key, width in self._widths.items()}

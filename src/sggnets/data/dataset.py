@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..names import Axis, Feature, TaskName, Unit
+from ..names import Axis, Feature, LasClasses, TaskName, Unit
 from ..pipeline.batch import Sample
 from ..pipeline.pipeline import Pipeline
 
@@ -39,6 +39,8 @@ class Request:
     columns: str | None = None
     label_field: str | None = None
     ignore_labels: tuple[str, ...] | None = None
+    merge_labels: tuple[str, ...] | None = None
+    las_classes: LasClasses | None = None
     colour_range: float | None = None
     intensity_range: float | None = None
     pipeline: Pipeline | None = None

@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..io.cloud import FEATURE_FIELDS, Cloud, Declared
 from ..names import FEATURE_CHANNELS, TASK_KINDS, Array, Axis
 from ..pipeline.batch import Sample
+from ..pipeline.features import raw_returns
 from ..pipeline.pipeline import Conventions, Pipeline
 from .dataset import Dataset, Request
 from .layout import Entry, read_layout
@@ -93,7 +94,9 @@ def as_cloud(sample: Sample, dataset: Dataset) -> Cloud:
     start = 0
     for feature in dataset.features:
         assert sample.features is not None
-        fields |= dict(zip(FEATURE_FIELDS[feature], sample.features.T[start:], strict=False))
+        values = sample.features[:, start:]
+        values = raw_returns(values) if feature == "returns" else values
+        fields |= dict(zip(FEATURE_FIELDS[feature], values.T, strict=False))
         start += FEATURE_CHANNELS[feature]
     points = sample.points.astype(np.float64)
     return Cloud(points, fields, sample.name or dataset.name, Declared(colour_range=1.0))

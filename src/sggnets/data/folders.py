@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..errors import InputError
+from ..io.classes import is_code
 from ..io.cloud import label_name
 from ..io.columns import NotACloud
 from ..names import METRES, TASK_KINDS, Array, Axis, name_key
@@ -20,11 +21,11 @@ from ..pipeline.tiles import sort_by_x
 from .cache import cached, spilled
 from .dataset import Dataset, Findings, Request, Split
 from .identity import copy_groups, file_signatures
+from .labels import label_numbers, unlabelled
 from .layout import EXPECTED, SPLITS, Entry, read_layout
 from .survey import STORED_POINTS, choose_pipeline, choose_task, point_labels, survey
 
 MOST_CLASSES = 1000
-UNLABELLED = ("nan", "")
 
 
 def load(folder: Path, request: Request) -> Dataset:
@@ -41,11 +42,13 @@ def load(folder: Path, request: Request) -> Dataset:
     if not samples:
         raise InputError(f"{folder}: it holds no point files; {EXPECTED}")
     if per_point:
-        classes = _number_labels(folder, samples, request)
+        classes = _number_labels(folder, samples, pipeline, request)
     else:
-        classes = sorted({entry.group for entry in samples})
+        merged = pipeline.merged_labels
+        names = {entry: merged.get(name_key(entry.group), entry.group) for entry in samples}
+        classes = sorted(set(names.values()))
         for entry, sample in samples.items():
-            samples[entry] = sample._replace(labels=np.array(classes.index(entry.group)))
+            samples[entry] = sample._replace(labels=np.array(classes.index(names[entry])))
     _sort_out_copies(folder, samples, findings)
     members = {name: [s for entry, s in samples.items() if entry.split == name] for name in SPLITS}
     splits = {name: Split(each) for name, each in members.items() if each}
@@ -79,6 +82,7 @@ def read_entries(
     """Prepared clouds with their files' own label values. One error names all the bad files."""
     # What depends on the clouds' sizes cannot apply to the clouds that it is taken from.
     pipeline = replace(pipeline, points=max(STORED_POINTS, request.points or 0), radii=None)
+    pipeline = replace(pipeline, las_classes=None, merged_labels={})  # The cache holds for any.
     stated, read, errors = Conventions(request.columns), [], []
 
     def samples() -> Iterator[Sample]:
@@ -142,7 +146,9 @@ def class_numbers(values: Array, numbers: dict[str, int], unknown: int) -> Array
     return np.array(table, np.int16)[places]
 
 
-def _number_labels(folder: Path, samples: dict[Entry, Sample], request: Request) -> list[str]:
+def _number_labels(
+    folder: Path, samples: dict[Entry, Sample], pipeline: Pipeline, request: Request
+) -> list[str]:
     """Replace the files' label values by class numbers, and return the classes' names."""
     values: dict[str, tuple[bool, float | str]] = {}
     for entry in sorted(samples, key=lambda entry: SPLITS.index(entry.split)):
@@ -152,14 +158,21 @@ def _number_labels(folder: Path, samples: dict[Entry, Sample], request: Request)
             raise InputError(
                 f"{entry.path}: over {MOST_CLASSES} labels; name the field with `label_field`"
             )
-    ignored = {*UNLABELLED, *map(name_key, request.ignore_labels or ())}
-    keys = sorted(values.keys() - ignored, key=values.__getitem__)
-    if not keys:
+    classes: dict[str, tuple[bool, float | str]] = {}
+    for key in sorted(values.keys() - unlabelled(pipeline, request)):
+        if (name := pipeline.merged_labels.get(key)) is None:
+            classes[key] = values[key]
+        else:
+            classes.setdefault(
+                name_key(name), (False, int(name)) if is_code(name) else (True, name)
+            )
+    if not classes:
         raise InputError(f"{folder}: none of its points has a label")
-    numbers = {key: number for number, key in enumerate(keys)}
+    names = [label_name(value) for _, value in sorted(classes.values())]
+    numbers = label_numbers(names, pipeline, request, per_point=True)
     for entry, sample in samples.items():
         samples[entry] = sample._replace(labels=class_numbers(sample.labels, numbers, IGNORED))
-    return [label_name(values[key][1]) for key in keys]
+    return names
 
 
 def _sort_out_copies(folder: Path, samples: dict[Entry, Sample], findings: Findings) -> None:

@@ -5,15 +5,16 @@ from dataclasses import fields
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ..errors import InputError
 from ..io.listing import is_visible
-from ..names import FEATURE_CHANNELS, TASK_KINDS, check_choice
+from ..names import FEATURE_CHANNELS, LIST_OPTIONS, TASK_KINDS, LasClasses, check_choice
 from ..pipeline.pipeline import Conventions
 from . import folders
 from .benchmarks import download, fg3d, modelnet, s3dis, scanobjectnn, shapenetpart
 from .dataset import Dataset, Request
+from .labels import parse_merges
 
 Loader = Callable[[Path, Request], Dataset]
 
@@ -38,7 +39,7 @@ def make_request(options: dict[str, Any], splits: tuple[str, ...]) -> Request:
     options = {name: value for name, value in options.items() if value is not None}
     for name, value in options.items():
         check_choice("option", name, known)
-        if name in ("features", "ignore_labels", "hold_out"):
+        if name in LIST_OPTIONS:
             options[name] = tuple(map(str, [value] if isinstance(value, str | int) else value))
     for feature in options.get("features", ()):
         check_choice("feature", feature, FEATURE_CHANNELS)
@@ -48,6 +49,8 @@ def make_request(options: dict[str, Any], splits: tuple[str, ...]) -> Request:
         )
     request = Request(splits, **options)
     check_choice("task", request.task or "classification", TASK_KINDS)
+    check_choice("kind of LAS classes", request.las_classes or "own", get_args(LasClasses))
+    parse_merges(request.merge_labels or ())
     Conventions(None, request.up, request.units, request.colour_range, request.intensity_range)
     return request
 
@@ -93,6 +96,8 @@ def _load_checked(load: Loader, folder: Path, request: Request) -> Dataset:
         raise InputError(
             f"{dataset.name}: `hold_out` is for S3DIS; put test files in a test folder"
         )
+    if request.merge_labels and dataset.benchmark:
+        raise InputError(f"{dataset.name}: `merge_labels` is for your own files")
     if request.subset and not dataset.name.startswith(("ScanObjectNN", "FG3D")):
         raise InputError(f"{dataset.name}: `subset` is for ScanObjectNN and FG3D")
     return dataset

@@ -12,15 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..io.cloud import LABEL_FIELDS, Cloud, label_name, smallest_range
+from ..io.classes import CLASSIFICATION, NEVER_CLASSIFIED
+from ..io.cloud import LABEL_FIELDS, Cloud, label_name, plain, smallest_range
 from ..io.reading import read_cloud
-from ..names import TASK_KINDS, Array, Axis, TaskName
+from ..names import TASK_KINDS, Array, Axis, LasClasses, TaskName
 from ..pipeline.features import IntensityFacts, fit_intensity, intensity_facts
 from ..pipeline.pipeline import NOISE_CLASSES, Pipeline
 from ..pipeline.strays import median_spacing
 from ..pipeline.tiles import Tiling
 from .cache import cached
 from .dataset import Request
+from .labels import is_ground_raised, parse_merges
 from .layout import EXPECTED, Entry, Layout
 
 # Labelled files with more points than this are scenes, unless the task is given.
@@ -41,6 +43,8 @@ class Facts(NamedTuple):
     intensity: IntensityFacts | None
     surface_classes: list[int]  # LAS's noise codes that it uses for something else
     header_overruled: bool
+    las_codes: list[int]  # Those in LAS's classification field
+    ground_raised: bool | None  # See `is_ground_raised`
 
 
 def _facts(entry: Entry, request: Request) -> dict[str, Array]:
@@ -59,6 +63,8 @@ def _facts(entry: Entry, request: Request) -> dict[str, Array]:
         intensity_facts(cloud),
         [code for code in NOISE_CLASSES if _is_surface(cloud, code)],
         bool(request.columns) and _reads_otherwise(cloud, request.columns),
+        [] if cloud.asprs_classes is None else np.unique(cloud.asprs_classes).tolist(),
+        is_ground_raised(cloud, cloud.declared.up or request.up or "z"),
     )
     return {"json": np.array(json.dumps(facts))}
 
@@ -88,8 +94,9 @@ def survey(entries: Sequence[Entry], request: Request) -> list[Facts]:
     # Steps of the golden ratio spread over the list, wherever the loop stops.
     turns = np.arange(min(len(entries), 8 * _MOST_FILES) * 3) * 0.6180339887 % 1
     found: list[Facts] = []
+    settings = Facts._fields, request.columns, request.label_field, request.up
     for row in dict.fromkeys((turns * len(entries)).astype(int).tolist()):
-        entry, settings = entries[row], ("facts", request.columns, request.label_field)
+        entry = entries[row]
         with suppress(InputError):
             stored = cached(entry.files, settings, partial(_facts, entry, request))
             facts = Facts(*json.loads(str(stored["json"])))
@@ -110,6 +117,24 @@ def choose_label_field(files: Sequence[Facts]) -> str | None:
     }
     varying = [name for name in LABEL_FIELDS if len(values[name]) > 1]
     return next(iter(varying or [name for name in LABEL_FIELDS if values[name]]), None)
+
+
+def choose_las_classes(
+    files: Sequence[Facts], field: str | None, request: Request
+) -> LasClasses | None:
+    """ASPRS's codes, unless the data plainly has its own. None if the labels are not LAS's."""
+    codes = {code for file in files for code in file.las_codes}
+    if not codes or plain(field or "") != CLASSIFICATION:
+        if request.las_classes and files:
+            raise InputError("`las_classes` is for labels in the classification field of LAS files")
+        return None
+    verdicts = [file.ground_raised for file in files if file.ground_raised is not None]
+    ground_is_raised = verdicts.count(True) > verdicts.count(False)
+    needs_zero = NEVER_CLASSIFIED in codes and len(codes - {*NOISE_CLASSES}) == 2
+    from_zero = codes == set(range(len(codes)))
+    noise_is_surface = from_zero and any(file.surface_classes for file in files)
+    own = ground_is_raised or needs_zero or noise_is_surface
+    return request.las_classes or ("own" if own else "asprs")
 
 
 def choose_task(layout: Layout, files: Sequence[Facts], request: Request) -> TaskName:
@@ -156,6 +181,8 @@ def choose_pipeline(files: Sequence[Facts], task: TaskName, request: Request) ->
         columns_over_header=any(file.header_overruled for file in files),
         label_field=label_field,
         noise_classes=[c for c in NOISE_CLASSES if c not in surfaces or str(c) in ignored],
+        las_classes=choose_las_classes(files, label_field, request),
+        merged_labels=parse_merges(request.merge_labels or ()),
         colour_range=request.colour_range or max(colours, default=None),
         intensity=fit_intensity(intensities, request.intensity_range) if intensities else None,
         stated_ranges=[name for name in features if stated.get(name)],

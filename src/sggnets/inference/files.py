@@ -1,12 +1,12 @@
 """Predicting on and embedding files, with a record for each as soon as it is done."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -14,19 +14,14 @@ from ..errors import InputError
 from ..io.cloud import Cloud
 from ..io.files import make_folder, replacing, writing
 from ..io.labelled import Format, plan_copy, possible_suffixes
-from ..io.writers.predictions import Predictions
-from ..names import Array, Axis, check_choice
-from ..pictures.figures import View
-from ..pictures.views import draw
+from ..names import Array, check_choice
 from ..pipeline.pipeline import Conventions
-from ..tasks import Segmentation
-from .inputs import Input, Inputs
-from .meshes import label_mesh
-from .predictor import Predictor, Result
+from .inputs import Inputs
+from .jobs import Team
+from .outputs import Outputs, Picture, Record
+from .predictor import Predictor
 from .targets import Guard, Targets
-
-Picture = Literal["png", "html"]
-Record = dict[str, Any]
+from .work import predict_all
 
 
 @dataclass(frozen=True)
@@ -58,15 +53,20 @@ def predict_files(
     format: Format | None = None,
     overwrite: bool = False,
     category: str | None = None,
+    team: Team | None = None,
     **stated: Any,
 ) -> Records:
     """Predict on files and folders. Outputs that are in the way are refused before any work.
+
+    A model that labels scenes in pieces streams large LAS and LAZ files, and lets adjacent ones
+    lend each other their surroundings.
 
     Args:
         out: The folder for a segmenter's labelled copies, and for pictures.
         picture: Also draw each cloud. For a classifier, `out` alone draws PNGs.
         format: That of the copies. By default LAS and LAZ stay so, and the rest becomes PLY,
             unless PLY cannot hold all of it.
+        team: Processes that all make this call. Each does its share, and gets every record.
     """
     task = predictor.config.task
     per_point = task.kind.per_point
@@ -85,34 +85,15 @@ def predict_files(
                 targets.check(file, [f".{picture}"])
         make_folder(targets.folder)
 
-    def record(file: Input, cloud: Cloud, result: Result) -> Record:
-        summary, predictions = _for_file(cloud, result)
-        errors = []
-        if targets and predictions:
-            try:
-                copy = plan_copy(cloud, format)
-                copy.write(path := targets.path(file, copy.suffix), predictions)
-                summary["output"] = str(path)
-                if copy.lacks:
-                    summary["not_copied"] = list(copy.lacks)
-            except InputError as error:
-                errors.append(str(error))
-        if targets and picture:
-            view = _view(cloud, result, file.path.name, _up(predictor, cloud, stated.get("up")))
-            try:
-                with writing(path := targets.path(file, f".{picture}")):
-                    draw(path, view)
-                summary["picture"] = str(path)
-            except InputError as error:
-                errors.append(str(error))
-        return summary | ({"error": "; ".join(errors)} if errors else {})
-
     apply = partial(predictor.predict_many, keep_going=True, category=category, **stated)
-    records = (
-        {"file": str(file.path)}
-        | ({"error": str(done)} if isinstance(done, InputError) else record(file, *done))
-        for file, done in inputs.results(read, apply)
-    )
+    outputs = Outputs(predictor, Conventions(**stated), targets, picture, format)
+
+    def records() -> Generator[Record, None, None]:
+        with closing(predict_all(inputs.files, apply, outputs, team)) as found:
+            for file, done in inputs.without_skipped(found):
+                record = {"error": str(done)} if isinstance(done, InputError) else done
+                yield {"file": str(file.path)} | record
+
     columns = {
         "file": True,
         "label": not per_point,
@@ -125,7 +106,7 @@ def predict_files(
         "error": True,
         "strays": True,
     }
-    return Records(inputs, [name for name, is_there in columns.items() if is_there], records)
+    return Records(inputs, [name for name, is_there in columns.items() if is_there], records())
 
 
 def embed_files(
@@ -191,28 +172,3 @@ def _copy_suffix(read: Callable[[Path], Cloud], path: Path, format: Format | Non
     with suppress(InputError):  # It will be reported in its turn.
         return plan_copy(read(path), format).suffix
     return None
-
-
-def _for_file(cloud: Cloud, result: Result) -> tuple[Record, Predictions | None]:
-    """A result's summary and labels for the file's own rows, or its vertices and faces."""
-    if not isinstance(result, Segmentation):
-        return result.summary(), None
-    rows, faces, of_faces = result.for_rows(cloud), None, {}
-    if cloud.mesh is not None:
-        rows, on_faces = label_mesh(cloud, rows)
-        faces = Predictions(on_faces.labels, on_faces.confidence, result.class_names)
-        of_faces = {"faces": len(faces), "face_counts": on_faces.summary()["counts"]}
-    predictions = Predictions(rows.labels, rows.confidence, result.class_names, faces)
-    return rows.summary() | of_faces, predictions
-
-
-def _up(predictor: Predictor, cloud: Cloud, stated: Axis | None) -> Axis:
-    declared = cloud.declared.up if predictor.config.pipeline.follow_declared_up else None
-    return stated or declared or predictor.assumed_up or "z"
-
-
-def _view(cloud: Cloud, result: Result, name: str, up: Axis) -> View:
-    if isinstance(result, Segmentation):
-        return View(cloud.points, name, result.labels, result.class_names, up=up)
-    title = f"{name}: {result.label} ({result.confidence:.0%})"
-    return View(cloud.points, title, colours=cloud.colours, up=up)

@@ -68,39 +68,49 @@ class Inputs:
         apply: Callable[[Iterable[Cloud]], Iterator[Result | InputError]],
     ) -> Iterator[tuple[Input, tuple[Cloud, Result] | InputError]]:
         """Each file, in order, with its cloud and what `apply` makes of that, or its error."""
-        pending: deque[tuple[Input, Cloud | InputError]] = deque()
+        return self.without_skipped(outcomes(self.files, read, apply))
 
-        def clouds() -> Iterator[Cloud]:
-            for file, cloud in self._read(read):
-                pending.append((file, cloud))
-                if isinstance(cloud, Cloud):
-                    yield cloud
-
-        for result in apply(clouds()):
-            file, cloud = pending.popleft()
-            while isinstance(cloud, InputError):
-                yield file, cloud
-                file, cloud = pending.popleft()
-            yield file, result if isinstance(result, InputError) else (cloud, result)
-        yield from ((file, error) for file, error in pending if isinstance(error, InputError))
-
-    def _read(self, read: Callable[[Path], Cloud]) -> Iterator[tuple[Input, Cloud | InputError]]:
+    def without_skipped(
+        self, found: Iterable[Result | InputError]
+    ) -> Iterator[tuple[Input, Result | InputError]]:
+        """Each file with what was found for it, but for a folder's tables of other things."""
         candidates = Counter(file.folder for file in self.files)
-        for file in self.files:
-            try:
-                if file.error:
-                    raise InputError(file.error)
-                cloud = read(file.path)
-            except InputError as error:
-                if file.folder is None or not isinstance(error, NotACloud):
-                    yield file, InputError(str(error))  # Its traceback would hold the file's data.
-                    continue
-                self.skipped.append((file.path, "a table or text without coordinates"))
-                candidates[file.folder] -= 1
-                if not candidates[file.folder]:
-                    yield Input(file.folder, file.folder), _no_clouds(file.folder)
-            else:
-                yield file, cloud
+        for file, outcome in zip(self.files, found, strict=True):
+            if file.folder is None or not isinstance(outcome, NotACloud):
+                yield file, outcome
+                continue
+            self.skipped.append((file.path, "a table or text without coordinates"))
+            candidates[file.folder] -= 1
+            if not candidates[file.folder]:
+                yield Input(file.folder, file.folder), _no_clouds(file.folder)
+
+
+def outcomes(
+    files: Iterable[Input],
+    read: Callable[[Path], Cloud],
+    apply: Callable[[Iterable[Cloud]], Iterator[Result | InputError]],
+) -> Iterator[tuple[Cloud, Result] | InputError]:
+    """For each file, in order, its cloud and what `apply` makes of that, or its error."""
+    pending: deque[Cloud | InputError] = deque()
+
+    def clouds() -> Iterator[Cloud]:
+        for file in files:
+            pending.append(cloud := _read(file, read))
+            if isinstance(cloud, Cloud):
+                yield cloud
+
+    for result in apply(clouds()):
+        while isinstance(cloud := pending.popleft(), InputError):
+            yield cloud
+        yield result if isinstance(result, InputError) else (cloud, result)
+    yield from (error for error in pending if isinstance(error, InputError))
+
+
+def _read(file: Input, read: Callable[[Path], Cloud]) -> Cloud | InputError:
+    try:
+        return InputError(file.error) if file.error else read(file.path)
+    except InputError as error:  # Its traceback would hold the file's data.
+        return (NotACloud if isinstance(error, NotACloud) else InputError)(str(error))
 
 
 def _no_clouds(folder: Path) -> InputError:

@@ -1,6 +1,7 @@
 """A trained run, applied to clouds of any size, pose, place and units."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Literal, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
@@ -10,6 +11,7 @@ import torch
 from ..errors import InputError, reading
 from ..io.cloud import FEATURE_FIELDS, Cloud
 from ..io.limits import check_count
+from ..io.progress import progress_bar
 from ..models import PointNetwork
 from ..names import Array, Axis, Unit
 from ..pipeline.pipeline import Conventions, Prepared
@@ -19,6 +21,7 @@ from ..tasks import Classification, Segmentation
 from ..tasks.base import device_of
 from .batching import in_batches
 from .devices import default_device
+from .pieces import PIECE_POINTS, needs_pieces, prepared_pieces
 
 Source = Cloud | str | PathLike[str] | Array | torch.Tensor
 Result = Classification | Segmentation
@@ -43,6 +46,8 @@ class _Input(NamedTuple):
 class Predictor:
     """See `load`. `model` is the network, and `config` what its run folder says of it.
 
+    A local network labels a larger scene in pieces of `piece_points`, which bounds its memory.
+
     Where clouds differ from the training files, each method takes keywords that say so:
 
     - `columns`: Names for the columns of tables, such as "id,x,y,z".
@@ -53,6 +58,7 @@ class Predictor:
 
     def __init__(self, config: RunConfig, model: PointNetwork) -> None:
         self.config, self.model = config, model.eval()
+        self.piece_points = PIECE_POINTS
 
     @property
     def class_names(self) -> list[str]:
@@ -108,17 +114,47 @@ class Predictor:
 
         With `keep_going`, a bad cloud yields its `InputError` in place of a result.
         """
-        task = self.config.task
-        number = task.category_number(category)
+        number = self.config.task.category_number(category)
 
         def results(inputs: Sequence[_Input]) -> Iterator[Result]:
-            samples = [prepared.sample._replace(category=number) for prepared, _ in inputs]
-            answers = task.answer(self.model, self.config.pipeline, samples, progress=True)
-            for answer, (prepared, file) in zip(answers, inputs, strict=True):
-                result = task.result(answer, prepared)
-                yield result.for_rows(file) if file and isinstance(result, Segmentation) else result
+            clouds = [prepared for prepared, _ in inputs]
+            found: Sequence[Result]
+            if needs_pieces(clouds[0], self.config.pipeline, self.piece_points):
+                found = [self._label_in_pieces(scene) for scene in clouds]
+            else:
+                found = self._results(clouds, number)
+            for result, (_, file) in zip(found, inputs, strict=True):
+                if isinstance(result, Segmentation):
+                    result = replace(
+                        result.for_rows(file) if file else result, coding=self.config.coding
+                    )
+                yield result
 
         return self._apply(results, clouds, Conventions(**stated), keep_going)
+
+    def label_scene(self, scene: Prepared) -> Segmentation:
+        """For a scene, or a piece of one, that the pipeline has prepared."""
+        with torch.inference_mode():
+            (result,) = self._results([scene], None)
+        assert isinstance(result, Segmentation)
+        return result
+
+    def _results(self, clouds: Sequence[Prepared], category: int | None) -> list[Result]:
+        task = self.config.task
+        samples = [prepared.sample._replace(category=category) for prepared in clouds]
+        answers = task.answer(self.model, self.config.pipeline, samples, progress=True)
+        return [task.result(*each) for each in zip(answers, clouds, strict=True)]
+
+    def _label_in_pieces(self, scene: Prepared) -> Segmentation:
+        size = len(scene.places)
+        labels, confidence = np.empty(size, np.int64), np.empty(size, np.float32)
+        with progress_bar() as bar:
+            task = bar.add_task("Labelling", total=size)
+            for rows, piece in prepared_pieces(scene, self.config.pipeline, self.piece_points):
+                result = self.label_scene(piece)
+                labels[rows], confidence[rows] = result.labels, result.confidence
+                bar.advance(task, len(result.labels))
+        return Segmentation(labels, confidence, self.class_names, strays=scene.sample.strays)
 
     def embed(self, cloud: Source, **stated: Unpack[Stated]) -> Array:
         """A unit vector that describes the shape: similar shapes have a large dot product."""

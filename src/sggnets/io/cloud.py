@@ -21,11 +21,13 @@ COLOUR_FIELDS = (
     ("diffusered", "diffusegreen", "diffuseblue"),
 )
 _INTENSITY = (("intensity",), ("reflectance",), ("i",))
+_RETURNS = (("returnnumber", "numberofreturns"), ("returnnumber", "returncount"))
 # What an array's columns are called, for each feature that is read from the file.
 FEATURE_FIELDS = {
     "normals": _NORMALS[0],
     "colour": COLOUR_FIELDS[0],
     "intensity": _INTENSITY[0],
+    "returns": ("return_number", "number_of_returns"),
     "position": (),
 }
 # In the order in which they are preferred.
@@ -70,6 +72,7 @@ class Declared:
         intensity_range: The lowest and the highest intensity that it can hold.
         withheld: bool `[T]`: the rows that it marks as withheld or invalid.
         asprs_classes: Its `classification` field is meant to hold LAS's class codes.
+        is_piece: It is a piece of a scene whose values were checked as a whole.
     """
 
     metres: tuple[float, float] | None = None
@@ -80,6 +83,7 @@ class Declared:
     intensity_range: tuple[float, float] | None = None
     withheld: Array | None = None
     asprs_classes: bool = False
+    is_piece: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +144,11 @@ class Cloud:
     def raw_intensity(self) -> Array | None:
         """float32 `[N, 1]`, as the file has it."""
         return self._columns(_INTENSITY)
+
+    @property
+    def returns(self) -> Array | None:
+        """float32 `[N, 2]`: which of its pulse's returns each point is, and how many there are."""
+        return self._columns(_RETURNS)
 
     @property
     def withheld(self) -> Array | None:

@@ -34,9 +34,9 @@ def read_legend(notes: Iterable[str], field: str = PREDICTION) -> dict[str, str]
     return legend
 
 
-def with_legend_moved(text: str, field: str) -> str:
-    """Make any legend of predictions in this text that of another field."""
-    return re.sub(_legend_start(PREDICTION) + r"(?=\{)", _legend_start(field), text)
+def with_legend_moved(text: str, field: str, source: str = PREDICTION) -> str:
+    """Make any legend of `source` in this text that of another field."""
+    return re.sub(_legend_start(source) + r"(?=\{)", _legend_start(field), text)
 
 
 def _legend_start(field: str) -> str:

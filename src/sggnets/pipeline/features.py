@@ -8,12 +8,18 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.cloud import Cloud, smallest_range
-from ..names import Array
+from ..names import Array, Feature
 
 _INTENSITY_RANGES = (1.0, 255.0, 4095.0, 65535.0)
 # The usual ranges are at least 16 times apart. Values are taken to be of another if they reach this
 # many times past the top, or if their mean is this many times lower than in training.
 _TOO_HIGH, _TOO_LOW = 4, 12
+_PROPERTIES = {
+    "normals": "normals",
+    "colour": "raw_colours",
+    "intensity": "raw_intensity",
+    "returns": "returns",
+}
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,10 @@ class IntensityFacts(NamedTuple):
     mean: float
 
 
-def _found(cloud: Cloud, name: str, values: Array | None) -> Array:
-    if values is None:
-        raise InputError(f"{cloud.source}: it has no {name}, which the model reads")
+def raw(cloud: Cloud, feature: Feature) -> Array:
+    """float32 `[N, C]`: the values that the file has for a feature."""
+    if (values := getattr(cloud, _PROPERTIES[feature])) is None:
+        raise InputError(f"{cloud.source}: it has no {feature}, which the model reads")
     return values
 
 
@@ -44,8 +51,8 @@ def _is_fraction(values: Array) -> bool:
 
 
 def normals(cloud: Cloud, rows: Array) -> Array:
-    values = _found(cloud, "normals", cloud.normals)[rows]
-    if not values.any():
+    values = raw(cloud, "normals")[rows]
+    if not (values.any() or cloud.declared.is_piece):
         raise InputError(f"{cloud.source}: its normals are all zero, and the model reads them")
     return values
 
@@ -57,7 +64,7 @@ def colours(cloud: Cloud, rows: Array, usual: float | None, stated: float | None
         usual: The range of the training files, or None to go by each file's own values.
         stated: The range that the user gives for files that declare none.
     """
-    values = _found(cloud, "colour", cloud.raw_colours)[rows]
+    values = raw(cloud, "colour")[rows]
     brightest = cloud.declared.colour_range or stated
     if brightest is None:
         brightest = smallest_range(values)
@@ -93,7 +100,7 @@ def intensity(
     cloud: Cloud, rows: Array, usual: IntensityScale | None, stated: float | None
 ) -> Array:
     """In multiples of the training data's mean; or, without `usual`, of the cloud's own."""
-    values = _found(cloud, "intensity", cloud.raw_intensity)
+    values = raw(cloud, "intensity")
     if usual is None:
         return values[rows] / np.abs(values).mean().clip(1e-12)
     values, span = values[rows], usual.high - usual.low
@@ -115,6 +122,22 @@ def intensity(
             "`intensity_range`"
         )
     return shares / np.float32(usual.mean)
+
+
+def returns(cloud: Cloud, rows: Array) -> Array:
+    """The return's number over the count, and 1 over the count: 1 for the last, and the only."""
+    values = raw(cloud, "returns")[rows]
+    if not (values.any() or cloud.declared.is_piece):
+        raise InputError(f"{cloud.source}: its return numbers are all 0, and the model reads them")
+    numbers = values[:, 0].clip(1)
+    counts = np.maximum(values[:, 1], numbers)
+    return np.stack([numbers / counts, 1 / counts], axis=1)
+
+
+def raw_returns(features: Array) -> Array:
+    """The inverse of `returns`."""
+    counts = 1 / features[:, 1]
+    return np.stack([features[:, 0] * counts, counts], axis=1).round()
 
 
 def position(points: Array) -> Array:

@@ -1,7 +1,7 @@
 """The one way from a cloud to a network's input, for training, scoring, prediction and export."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from .. import ops
 from ..errors import InputError
 from ..io.cloud import Cloud
 from ..io.reading import MESH_SAMPLES, read_cloud
-from ..names import AXES, METRES, Array, Axis, Feature, Unit, check_choice
+from ..names import AXES, METRES, Array, Axis, Feature, LasClasses, Unit, check_choice
 from . import features
 from .batch import Batch, Sample, collate, take
 from .cleaning import clean
@@ -85,6 +85,8 @@ class Pipeline:
         columns_over_header: Whether those overruled the tables' own header, and so do again.
         label_field: The field with each point's label.
         noise_classes: The LAS classes that are left out as noise.
+        las_classes: Set if the labels are LAS's classification field, which copies then get.
+        merged_labels: For the key of each label that was merged, its class's name.
         colour_range: The brightest colour value of the training files; None goes by each file.
         intensity: Their scale of intensity; None goes by each file's mean.
         stated_ranges: Which of those two ranges the user gave, so that no file is doubted.
@@ -105,6 +107,8 @@ class Pipeline:
     columns_over_header: bool = False
     label_field: str | None = None
     noise_classes: Sequence[int] = NOISE_CLASSES
+    las_classes: LasClasses | None = None
+    merged_labels: Mapping[str, str] = field(default_factory=dict)
     colour_range: float | None = None
     intensity: IntensityScale | None = None
     stated_ranges: Sequence[Feature] = ()
@@ -190,6 +194,7 @@ class Pipeline:
             "normals": lambda: features.normals(cloud, rows),
             "colour": lambda: features.colours(cloud, rows, self.colour_range, colour_range),
             "intensity": lambda: features.intensity(cloud, rows, self.intensity, intensity_range),
+            "returns": lambda: features.returns(cloud, rows),
             "position": lambda: features.position(points),
         }
         columns = [makers[name]() for name in self.features]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from .. import __version__
+from ..io.classes import Coding
 from ..models import PointNetwork, create_model
 from ..models.registry import Factory, from_factory
 from ..names import AXES, FEATURE_CHANNELS, METRES, MOST_POINTS
@@ -45,6 +46,16 @@ class RunConfig:
     def task(self) -> Task:
         return TASK_CLASSES[self.model_options["task"]](self.class_names, self.parts)
 
+    @property
+    def coding(self) -> Coding:
+        pipeline = self.pipeline
+        return Coding(pipeline.las_classes, pipeline.merged_labels, pipeline.noise_classes)
+
+    @property
+    def display_names(self) -> dict[str, str]:
+        """What people are shown for each class: LAS's codes get their names, as in "2 ground"."""
+        return self.coding.display_names(self.class_names)
+
     def create_model(self, factory: Factory | None = None) -> PointNetwork:
         """The untrained network: by its name, or from a factory that takes that name's place."""
         if factory is not None:
@@ -78,6 +89,7 @@ class RunConfig:
         positive += [*(pipeline.radii or ()), tiling.diameter if tiling else None]
         positive += [intensity.high - intensity.low, intensity.mean] if intensity else []
         names = [self.model, *self.class_names, *self.parts, *self.training, *self.data]
+        names += dict(pipeline.merged_labels).values()
         return (
             self.model_options["task"] in TASK_CLASSES
             and pipeline.up in AXES

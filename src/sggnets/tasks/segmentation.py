@@ -1,6 +1,6 @@
 """What the tasks that label each point have in common."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from ..io.classes import Coding
 from ..io.cloud import Cloud
+from ..io.writers.predictions import Predictions
 from ..models import PointNetwork
 from ..names import Array
 from ..pipeline.batch import IGNORED, Batch
@@ -32,6 +34,7 @@ class Segmentation:
         confidence: The label's probability; 0 where the label is -1.
         category: The kind of object that was given or inferred.
         strays: How many of the points the network did not see because they are strays.
+        coding: How the training files coded the classes; see `codes`.
     """
 
     labels: Array
@@ -39,6 +42,17 @@ class Segmentation:
     class_names: list[str]
     category: str | None = None
     strays: int = 0
+    coding: Coding = field(default_factory=Coding, repr=False)
+
+    @property
+    def codes(self) -> Array:
+        """Each point's label as the training files have it: in LAS, `codes == 2` is the ground.
+
+        A point without a label has -1, or less if that is a class; or "" among words.
+        """
+        return Predictions(
+            self.labels, self.confidence, self.class_names, coding=self.coding
+        ).values[self.labels]
 
     def for_rows(self, cloud: Cloud) -> "Segmentation":
         """From one label for each of the cloud's points to one for each row of its file."""

@@ -8,7 +8,18 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, get_type_hints
 
 from ..errors import InputError, reading
-from ..names import MIN_POINTS, MOST_POINTS, Axis, Feature, Rotation, TaskName, Unit, check_choice
+from ..names import (
+    LIST_OPTIONS,
+    MIN_POINTS,
+    MOST_POINTS,
+    Axis,
+    Feature,
+    LasClasses,
+    Rotation,
+    TaskName,
+    Unit,
+    check_choice,
+)
 
 RECIPES = Path(__file__).with_name("recipes.toml")
 
@@ -60,6 +71,14 @@ class TrainConfig:
     )
     label_field: str | None = _data(None, "The field with each point's label.")
     ignore_labels: tuple[str, ...] | None = _data(None, "Label values that mean unlabelled.")
+    merge_labels: tuple[str, ...] | None = _data(
+        None, "Labels that make one class, such as 3,4,5=5 or 3+4+5=vegetation."
+    )
+    las_classes: LasClasses | None = _data(
+        None,
+        "Whether LAS's classification field has ASPRS's codes, where 0 means unlabelled, or the "
+        "data's own. By default the data shows it.",
+    )
     colour_range: float | None = _data(
         None, "The brightest colour value, such as 255, if the files leave it unclear.", 1e-9
     )
@@ -187,7 +206,7 @@ def make_config(options: dict[str, Any]) -> TrainConfig:
         check_choice("option", name, [option.name for option in fields(TrainConfig)])
         if isinstance(value, PathLike):
             options[name] = str(value)
-        elif name in ("features", "ignore_labels", "hold_out") and isinstance(value, str | int):
+        elif name in LIST_OPTIONS and isinstance(value, str | int):
             options[name] = [value]
     try:
         return TypeAdapter(TrainConfig).validate_python(options)

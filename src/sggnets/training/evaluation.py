@@ -14,17 +14,20 @@ from torch import nn
 from ..data.benchmarks.s3dis import AREAS
 from ..data.dataset import Dataset, Request
 from ..data.examples import Example, Examples, open_examples
-from ..data.folders import UNLABELLED, class_numbers, raise_together
+from ..data.folders import class_numbers, raise_together
 from ..data.framing import fit_pipeline
 from ..data.identity import TrainedOn
+from ..data.labels import label_numbers
 from ..data.sources import make_request, read_dataset
 from ..errors import InputError
+from ..inference.pieces import prepared_pieces
+from ..io.classes import NEVER_CLASSIFIED
 from ..io.cloud import label_name
 from ..io.columns import NotACloud
 from ..io.progress import progress_bar
 from ..models import ModelConfig, PointNetwork
 from ..models.adapter import UserNetwork
-from ..names import ROTATIONS, Array, Axis, Rotation, Unit, check_choice, name_key
+from ..names import ROTATIONS, Array, Axis, Rotation, Unit, check_choice
 from ..nn.layers import evaluating
 from ..pipeline.batch import IGNORED
 from ..pipeline.pipeline import Conventions, Prepared
@@ -83,6 +86,7 @@ def evaluate(
 
     Returns:
         The scores of each protocol under its name, from 0 to 1; and `model`, `task`,
+        `display_names` (of the classes),
         `trained_with` (its training protocol, if known), `up`, `split`, `clouds`, `strays` (points
         that the network did not see) and `skipped` (tables without coordinates).
     """
@@ -120,6 +124,7 @@ def evaluate(
     return {
         "model": config.model,
         "task": config.task.name,
+        "display_names": config.display_names,
         "trained_with": config.training.get("rotation"),
         "up": data_up or config.pipeline.up,
         "split": "held-out" if counts["trained on"] else examples.split,
@@ -194,12 +199,10 @@ class _Questions:
         self.processes = processes
         self.counts: Counter[str] = Counter()
         self.errors: list[str] = []
-        names = subject.config.class_names
-        self.numbers = {name_key(name): number for number, name in enumerate(names)}
-        self.numbers |= {name: number for number, name in enumerate(names)}
-        if subject.config.task.kind.per_point:
-            for name in (*UNLABELLED, *(request.ignore_labels or ())):
-                self.numbers |= {name: IGNORED, name_key(name): IGNORED}
+        config = subject.config
+        self.numbers = label_numbers(
+            config.class_names, config.pipeline, request, per_point=config.task.kind.per_point
+        )
 
     def __iter__(self) -> Iterator[Question]:
         readers, processes = self.examples.readers, self.processes
@@ -214,7 +217,11 @@ class _Questions:
                     self.errors.append(str(error))
                 else:
                     if question and not self.errors:  # After one, only further ones matter.
-                        yield question
+                        yield from self._in_pieces(question)
+
+    def _in_pieces(self, question: Question) -> Iterator[Question]:
+        for rows, piece in prepared_pieces(question.prepared, self.subject.config.pipeline):
+            yield question._replace(prepared=piece, truth=question.truth[rows])
 
     def totals(self) -> Counter[str]:
         """Over all processes, each of which learns of the others' bad files."""
@@ -246,6 +253,8 @@ class _Questions:
         truth = np.asarray(class_numbers(example.labels, self.numbers, _UNKNOWN))
         if truth.ndim:  # Noise is no class of the run's, since training left it out.
             truth[prepared.left_out & (truth == _UNKNOWN)] = IGNORED
+            if (codes := cloud.asprs_classes) is not None and np.array_equal(codes, example.labels):
+                truth[(codes == NEVER_CLASSIFIED) & (truth == _UNKNOWN)] = IGNORED
             if (marked := config.pipeline.marked_noise(cloud)) is not None:
                 truth[marked] = IGNORED
         if (truth == _UNKNOWN).any():

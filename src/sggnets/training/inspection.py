@@ -25,7 +25,8 @@ def inspect(
         each one's clouds or points in each split; `validation_lacks`; how many files had their
         units `converted`, and how many points are `strays`; the files that were `skipped`, with
         reasons; groups of `copies`, those `left_out` because a later split has them, and the
-        `conflicts`, which are copies under different classes.
+        `conflicts`, which are copies under different classes. Of the labels: `las_classes`,
+        `merged_labels` and the classes' `display_names`.
     """
     config = make_config(options)
     dataset = read_dataset(data, request_for(config, ("train", "validation", "test")), accept_terms)
@@ -43,6 +44,9 @@ def summarise(dataset: Dataset, plan: Plan) -> dict[str, Any]:
         "task": dataset.task,
         "counted": "points" if plan.run.task.kind.per_point else "clouds",
         "label_field": pipeline.label_field,
+        "las_classes": pipeline.las_classes,
+        "merged_labels": dict(pipeline.merged_labels),
+        "display_names": plan.run.display_names,
         "features": list(pipeline.features),
         "up": pipeline.up,
         "units": pipeline.units,
@@ -80,13 +84,31 @@ def describe(summary: dict[str, Any]) -> list[str]:
         "Clouds: " + ", ".join(f"{count} {name}" for name, count in splits.items()) + ".",
     ]
     rows = [[f"Class ({summary['counted']})", *splits]]
-    rows += [[name, *(f"{count:,}" for count in each.values())] for name, each in classes.items()]
+    shown = summary["display_names"]
+    rows += [
+        [shown[name], *(f"{count:,}" for count in each.values())] for name, each in classes.items()
+    ]
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows[: 1 + _MOST_CLASSES_SHOWN]:
         lines.append("  ".join(["", name.ljust(first), *map(str.rjust, cells, others)]))
     if len(classes) > _MOST_CLASSES_SHOWN:
         lines.append(f"  and {len(classes) - _MOST_CLASSES_SHOWN} more classes")
-    return lines + _meanings(summary) + _findings(summary)
+    return lines + _labels(summary) + _meanings(summary) + _findings(summary)
+
+
+def _labels(summary: dict[str, Any]) -> list[str]:
+    lines = []
+    if summary["las_classes"] == "asprs":
+        zero = "" if "0" in summary["merged_labels"] else ", so 0 means unlabelled"
+        lines.append(f'The codes are read as ASPRS\'s{zero}; if wrongly, add `las_classes="own"`.')
+    elif summary["las_classes"]:
+        lines.append(
+            "The codes are read as the data's own, so 0 is a class like any other; if they are "
+            'ASPRS\'s, add `las_classes="asprs"`.'
+        )
+    if merged := summary["merged_labels"]:
+        lines.append(f"Merged: {', '.join(f'{old} into {new}' for old, new in merged.items())}.")
+    return lines
 
 
 def _meanings(summary: dict[str, Any]) -> list[str]:
@@ -123,7 +145,8 @@ def _findings(summary: dict[str, Any]) -> list[str]:
     if files := summary["left_out"]:
         lines.append(f"Left out {len(files)} that a later split has too: {_some(files)}")
     if lacking := summary["validation_lacks"]:
-        lines.append(f"The validation split, and so its score, lacks: {', '.join(lacking)}")
+        shown = ", ".join(summary["display_names"][name] for name in lacking)
+        lines.append(f"The validation split, and so its score, lacks: {shown}")
     if not summary["splits"]["validation"]:
         lines.append("There is no validation split, so the last epoch is kept.")
     return lines

@@ -1,6 +1,8 @@
 """What a coordinate reference system says of units and of the up axis, through pyproj."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pyproj import CRS
 from pyproj.database import get_units_map
@@ -12,6 +14,7 @@ from ..cloud import Declared
 _MODEL, _GEODETIC_CRS, _GEODETIC_UNIT = 1024, 2048, 2052
 _PROJECTED_CRS, _PROJECTION, _PROJECTION_METHOD, _UNIT, _UNIT_SIZE = 3072, 3074, 3075, 3076, 3077
 _VERTICAL_CRS, _VERTICAL_UNIT = 4096, 4099
+_USER_DEFINED = 32767
 _PROJECTED, _GEOGRAPHIC, _GEOCENTRIC = 1, 2, 3
 
 
@@ -38,6 +41,22 @@ def declared_by(wkt: str, keys: dict[int, float]) -> Declared:
         # A geocentric z points to the pole.
         up="z" if model in (_PROJECTED, _GEOGRAPHIC) else None,
     )
+
+
+def system_name(wkt: str, keys: dict[int, float]) -> str:
+    """Its EPSG codes, however a file spells them; or else all that the file says of it."""
+    stated = [int(keys[key]) for key in (_PROJECTED_CRS, _VERTICAL_CRS) if keys.get(key)]
+    codes = _epsg_codes(wkt) if wkt else tuple(stated)
+    known = codes and all(code not in (None, _USER_DEFINED) for code in codes)
+    return str(codes) if known else f"{wkt} {sorted(keys.items())}"
+
+
+@lru_cache(maxsize=16)  # Finding a code searches PROJ's database.
+def _epsg_codes(wkt: str) -> tuple[int | None, ...]:
+    with suppress(CRSError):
+        crs = CRS.from_wkt(wkt)
+        return tuple(part.to_epsg() for part in crs.sub_crs_list or [crs])
+    return ()
 
 
 def _from_wkt(wkt: str) -> _System:

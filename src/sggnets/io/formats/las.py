@@ -1,12 +1,15 @@
 """LAS and LAZ."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...errors import reading
 from ...names import Array
 from ..cloud import Cloud, Declared
 from ..limits import check_count, check_room, check_whole
@@ -17,29 +20,75 @@ _CHUNK = 1_000_000
 _WKT, _GEO_KEYS, _GEO_DOUBLES = 2112, 34735, 34736
 
 
-@np.errstate(all="ignore")
-def read_las(path: Path) -> Cloud:
-    import laspy
+class Outline(NamedTuple):
+    """What a header says of a file.
 
-    from .laz import checked_backend
+    Attributes:
+        bounds: `[2, 2]`: the lowest x and y, and the highest.
+        system: The same for files in one projected reference system, and None without one.
+    """
+
+    points: int
+    bounds: Array
+    declared: Declared
+    system: str | None
+
+
+def read_las(path: Path) -> Cloud:
+    with _opened(path) as file:
+        check_count(file.header.point_count)
+        # Chunk by chunk, so that memory follows the points that are there and not the claim.
+        return _cloud(np.concatenate(list(_records(path, file))), file.header)
+
+
+def read_chunks(path: Path) -> Iterator[Cloud]:
+    """A file of any size, as clouds of consecutive rows."""
+    with reading(path), _opened(path) as file:
+        for records in _records(path, file):
+            yield replace(_cloud(records, file.header), source=str(path))
+
+
+def read_outline(path: Path) -> Outline:
+    with reading(path), _opened(path) as file:
+        header = file.header
+        bounds = np.array([header.mins[:2], header.maxs[:2]])
+        declared, system = _declared_by_crs(header, bounds), None
+        if declared.up and declared.metres:
+            from .crs import system_name
+
+            system = f"{system_name(*_crs_records(header))} in {np.round(declared.metres, 9)}"
+        return Outline(header.point_count, bounds, declared, system)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import laspy
 
     _check_records(path)
     with laspy.open(path) as file:
-        promised = file.header.point_count
-        check_count(promised)
-        if promised and file.header.are_points_compressed:
-            file.laz_backend = checked_backend(path, file.header)
-        # Chunk by chunk, so that memory follows the points that are there and not the claim.
-        chunks = [chunk.array for chunk in file.chunk_iterator(_CHUNK)]
-        check_whole(promised, sum(map(len, chunks)))
-        if not promised:
-            raise ValueError("it holds no points")
-        header = file.header
-    records = laspy.ScaleAwarePointRecord(
-        np.concatenate(chunks), header.point_format, header.scales, header.offsets
-    )
-    del chunks
-    rows = np.empty((promised, 3))
+        yield file
+
+
+def _records(path: Path, file: Any) -> Iterator[Array]:
+    from .laz import checked_backend
+
+    promised, held = file.header.point_count, 0
+    if not promised:
+        raise ValueError("it holds no points")
+    if file.header.are_points_compressed:
+        file.laz_backend = checked_backend(path, file.header)
+    for chunk in file.chunk_iterator(_CHUNK):
+        held += len(chunk)
+        yield chunk.array
+    check_whole(promised, held)
+
+
+@np.errstate(all="ignore")
+def _cloud(array: Array, header: Any) -> Cloud:
+    import laspy
+
+    records = laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
+    rows = np.empty((len(array), 3))
     for axis, name in enumerate("xyz"):
         rows[:, axis] = records[name]
     names = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]
@@ -70,14 +119,18 @@ def _check_records(path: Path) -> None:
         check_room(int.from_bytes(head[243:247], "little"), 60, size, "extended records")
 
 
-def _declared_by_crs(header: Any, rows: Array) -> Declared:
+def _crs_records(header: Any) -> tuple[str, dict[int, float]]:
     records = {
         record.record_id: record.record_data_bytes()
         for record in [*header.vlrs, *(header.evlrs or [])]
         if record.user_id in ("LASF_Projection", "liblas")
     }
     wkt = records.get(_WKT, b"").split(b"\0")[0].decode(errors="replace").strip()
-    keys = _geo_keys(records.get(_GEO_KEYS, b""), records.get(_GEO_DOUBLES, b""))
+    return wkt, _geo_keys(records.get(_GEO_KEYS, b""), records.get(_GEO_DOUBLES, b""))
+
+
+def _declared_by_crs(header: Any, rows: Array) -> Declared:
+    wkt, keys = _crs_records(header)
     if not wkt and not keys:
         return Declared()
     from .crs import declared_by

@@ -9,17 +9,19 @@ import laspy
 import numpy as np
 
 from ...names import AXES, Array
+from ..classes import CLASSIFICATION
 from ..colours import CHANNELS
 from ..contents.content import Content, Unfit, numbers
 from ..formats.las import EXACT_COORDINATES
-from ..notes import CONFIDENCE, PREDICTION, declared_notes
+from ..notes import CONFIDENCE, PREDICTION, declared_notes, with_legend_moved
+from .las_classes import classify, name_for_original
 from .las_copy import CHUNK, note_records
 from .laz_file import LazFile
 from .predictions import Predictions
 
 _WITHOUT_COLOUR, _WITH_COLOUR = 6, 7
 _LONGEST_NAME, _LONGEST_RECORD = 32, 2**16 - 1
-_MOST_EXTRA = _LONGEST_RECORD // 192 - 2  # One record describes them all, and the two new ones.
+_MOST_EXTRA = _LONGEST_RECORD // 192 - 3  # One record describes them all, and the new ones.
 _MOST_DECIMALS, _MOST_STEPS = 15, 2e9
 
 
@@ -91,6 +93,13 @@ def _write(
 ) -> None:
     predictions.check_length(len(axes[0]))
     header = header.copy()
+    if predictions.coding.las_classes:
+        if CLASSIFICATION in columns:
+            original = name_for_original(columns)
+            header.add_extra_dims([laspy.ExtraBytesParams(original, "u1")])
+            columns = columns | {original: columns[CLASSIFICATION]}
+            notes = [with_legend_moved(note, original, CLASSIFICATION) for note in notes]
+        notes = predictions.classification_legend + notes
     for record in note_records(predictions.legend + notes):
         header.vlrs.append(laspy.VLR(record.user, record.number, record.description, record.data))
     compress = path.suffix.lower() == ".laz"
@@ -105,4 +114,6 @@ def _write(
             added = predictions.columns(rows)
             for name, column in ({n: each[rows] for n, each in columns.items()} | added).items():
                 points[name] = column
+            if predictions.coding.las_classes:
+                classify(points, predictions, rows)
             writer.write_points(points)

@@ -1,14 +1,15 @@
 """The two fields that a labelled copy adds, and how an input's namesakes make room for them."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from typing import Protocol
 
 import numpy as np
 
 from ...names import Array
+from ..classes import CLASSIFICATION, Coding
 from ..contents.content import FACE, VERTEX, Content
 from ..notes import CONFIDENCE, PREDICTION, legend_notes, with_legend_moved
 
@@ -17,6 +18,14 @@ CHUNK = 2**16  # How many rows are written at a time.
 
 def chunks(length: int) -> Iterator[slice]:
     return (slice(start, min(start + CHUNK, length)) for start in range(0, length, CHUNK))
+
+
+class Column(Protocol):
+    """An array, or values on disk that are read a range at a time."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,23 +37,23 @@ class Predictions:
         faces: Those of a mesh's faces.
     """
 
-    labels: Array
-    confidence: Array
+    labels: Column
+    confidence: Column
     class_names: Sequence[str]
     faces: "Predictions | None" = None
+    coding: Coding = field(default_factory=Coding)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @cached_property
     def are_words(self) -> bool:
-        return not all(re.fullmatch(r"0|-?[1-9]\d{0,8}", name) for name in self.class_names)
+        return self.coding.codes(self.class_names) is None
 
     @cached_property
     def numbers(self) -> Array:
         """For each class the training files' own number, or else its index; then no label's."""
-        names = self.class_names
-        values = list(range(len(names))) if self.are_words else list(map(int, names))
+        values = self.coding.codes(self.class_names) or list(range(len(self.class_names)))
         return np.array([*values, min(-1, min(values) - 1)], np.int32)
 
     @cached_property
@@ -54,7 +63,18 @@ class Predictions:
 
     @property
     def legend(self) -> list[str]:
-        return legend_notes(dict(zip(self.numbers.tolist(), self.class_names, strict=False)))
+        return legend_notes(self._names_by_number)
+
+    @property
+    def classification_legend(self) -> list[str]:
+        return legend_notes(self._names_by_number, CLASSIFICATION)
+
+    @property
+    def _names_by_number(self) -> dict[int, str]:
+        shown = self.coding.display_names(self.class_names)
+        return dict(
+            zip(self.numbers.tolist(), map(shown.__getitem__, self.class_names), strict=False)
+        )
 
     @property
     def by_table(self) -> "dict[str, Predictions]":
