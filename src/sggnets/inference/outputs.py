@@ -43,7 +43,7 @@ class Outputs:
     format: Format | None
 
     def read(self, path: Path) -> Cloud:
-        return self.predictor.config.pipeline.read(path, self.stated)
+        return self.predictor.config.pipeline.read(path, stated=self.stated)
 
     def of_cloud(self, file: Input, cloud: Cloud, result: Result) -> Record:
         summary, predictions = _for_file(cloud, result)
