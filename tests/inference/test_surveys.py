@@ -129,7 +129,7 @@ def test_labels_in_pieces_are_those_of_the_whole(run, tmp_path, monkeypatch):
     assert len(np.unique(expected.prediction)) > 2
 
     small, sizes = opened(run, 9000), []
-    small.model.stem.register_forward_hook(lambda _, given, __: sizes.append(given[0].shape[1]))
+    small.model.register_forward_hook(lambda _, given, __: sizes.append(given[0].shape[1]))
     (record,), (copy,) = labelled(small, [path], tmp_path / "pieces", picture="png")
     assert np.mean(copy.classification != expected.classification) <= 0.001
     assert np.array_equal(copy.xyz, expected.xyz)
@@ -173,7 +173,7 @@ def write_tiles(folder, points, codes, width):
 
 def test_adjacent_files_get_the_labels_of_one_and_are_read_once(run, tmp_path, monkeypatch):
     points, codes = town(200, 24, density=3, seed=2)
-    expected = opened(run).predict(write_las(tmp_path / "all.las", points, codes)).codes
+    expected = opened(run).predict(write_las(tmp_path / "all.las", points, codes))
     paths, rows = write_tiles(tmp_path / "tiles", points, codes, 25)
     read = []
     monkeypatch.setattr(scans, "read_chunks", lambda p: read.append(p) or las_format.read_chunks(p))
@@ -182,10 +182,13 @@ def test_adjacent_files_get_the_labels_of_one_and_are_read_once(run, tmp_path, m
     given = [*(paths[n] for n in order), tmp_path / "absent.laz"]
     records, copies = labelled(opened(run, 50_000), given, tmp_path / "out")
     assert [record["file"] for record in records] == list(map(str, given))
-    found = np.concatenate([copies[n].prediction for n in np.argsort(order)])
-    assert np.mean(found != expected[rows]) <= 0.001
-    alone = np.concatenate([opened(run).predict(path).codes for path in paths])
-    assert np.mean(alone != expected[rows]) > 0.001
+    found = np.concatenate([copies[n].points.array for n in np.argsort(order)])
+    assert np.mean(found["prediction"] != expected.codes[rows]) <= 0.001
+    # Confidence shows a seam even where the classes are too plain for a label to change.
+    alone = np.concatenate([opened(run).predict(path).confidence for path in paths])
+    together = found["prediction_confidence"]
+    errors = [np.abs(each - expected.confidence[rows]).mean() for each in (together, alone)]
+    assert errors[0] < errors[1] / 5
     assert sorted(read) == paths
 
 

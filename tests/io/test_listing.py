@@ -86,7 +86,7 @@ def test_a_locked_folder_is_skipped(tmp_path):
 @pytest.mark.parametrize(
     ("name", "data", "labels"),
     [
-        ("a.label", np.array([40, 50 + (7 << 16), 0, 259], "<u4").tobytes(), [40, 50, 0, 259]),
+        ("a.label", np.array([40, 50 + (7 << 16), 0, 259], "<u4").tobytes(), [40, 50, np.nan, 259]),
         ("a.label", b"1\r\n2\r\n3\r\n4\r\n\r\n", [1, 2, 3, 4]),
         ("a.label", "1\n2\n3\n4".encode("utf-16"), [1, 2, 3, 4]),
         ("a.seg", b"1.0e+00\n2.0e+00\n\n4.0e+00\n", [1, 2, np.nan, 4]),

@@ -132,17 +132,23 @@ class Predictor:
 
         return self._apply(results, clouds, Conventions(**stated), keep_going)
 
-    def label_scene(self, scene: Prepared) -> Segmentation:
-        """For a scene, or a piece of one, that the pipeline has prepared."""
+    def label_scene(self, scene: Prepared, *, quiet: bool = False) -> Segmentation:
+        """For a scene, or a piece of one, that the pipeline has prepared.
+
+        Args:
+            quiet: Make no notes, because another piece speaks for the scene.
+        """
         with torch.inference_mode():
-            (result,) = self._results([scene], None)
+            (result,) = self._results([scene], None, quiet=quiet)
         assert isinstance(result, Segmentation)
         return result
 
-    def _results(self, clouds: Sequence[Prepared], category: int | None) -> list[Result]:
+    def _results(
+        self, clouds: Sequence[Prepared], category: int | None, *, quiet: bool = False
+    ) -> list[Result]:
         task = self.config.task
         samples = [prepared.sample._replace(category=category) for prepared in clouds]
-        answers = task.answer(self.model, self.config.pipeline, samples, progress=True)
+        answers = task.answer(self.model, self.config.pipeline, samples, progress=not quiet)
         return [task.result(*each) for each in zip(answers, clouds, strict=True)]
 
     def _label_in_pieces(self, scene: Prepared) -> Segmentation:
@@ -150,8 +156,9 @@ class Predictor:
         labels, confidence = np.empty(size, np.int64), np.empty(size, np.float32)
         with progress_bar() as bar:
             task = bar.add_task("Labelling", total=size)
-            for rows, piece in prepared_pieces(scene, self.config.pipeline, self.piece_points):
-                result = self.label_scene(piece)
+            pieces = prepared_pieces(scene, self.config.pipeline, self.piece_points)
+            for number, (rows, piece) in enumerate(pieces):
+                result = self.label_scene(piece, quiet=number > 0)
                 labels[rows], confidence[rows] = result.labels, result.confidence
                 bar.advance(task, len(result.labels))
         return Segmentation(labels, confidence, self.class_names, strays=scene.sample.strays)

@@ -158,10 +158,10 @@ class Survey:
         pieces = plan_pieces(grid, [scan.grid for scan in lent], limit)
         # The widest stands for the whole in the checks of units, so it goes first.
         pieces.sort(key=lambda piece: (piece.cells, piece.points), reverse=True)
-        shares = [min(1.0, pieces[0].points / int(grid.counts.sum()))] + [0.0] * (len(pieces) - 1)
+        portion = min(1.0, pieces[0].points / int(grid.counts.sum()))
         calls = (
-            (piece.points, partial(self._label_piece, piece, own, lent, share))
-            for piece, share in zip(pieces, shares, strict=True)
+            (piece.points, partial(self._label_piece, piece, own, lent, 0 if number else portion))
+            for number, piece in enumerate(pieces)
         )
         with progress_bar(progress) as bar:
             task = bar.add_task("Labelling", total=int(grid.counts.sum()))
@@ -171,7 +171,7 @@ class Survey:
                     bar.advance(task, len(records))
 
     def _label_piece(
-        self, piece: Piece, own: Sequence[Scan], lent: Sequence[Scan], share: float
+        self, piece: Piece, own: Sequence[Scan], lent: Sequence[Scan], portion: float
     ) -> list[tuple[Array, int]]:
         """For each of the `own` files, the answers for its points here, and how many are strays."""
         parts = [scan.seen_by(piece) for scan in (*own, *lent)]
@@ -181,21 +181,22 @@ class Survey:
         is_own = piece.labels(own[0].ground.places(records["point"]))
         answers = np.zeros(len(records), _ANSWER)
         answers["row"], answers["label"] = records["row"], IGNORED
-        prepared, left_out = self._prepare(records, own[0], share), np.ones(len(records), bool)
+        prepared, left_out = self._prepare(records, own[0], portion), np.ones(len(records), bool)
         del records
         if prepared:
-            result, left_out = self.predictor.label_scene(prepared), prepared.left_out
+            result = self.predictor.label_scene(prepared, quiet=not portion)
+            left_out = prepared.left_out
             answers["label"], answers["confidence"] = result.labels, result.confidence
         return [
             (answers[rows][is_own[rows]], int(np.count_nonzero(left_out[rows] & is_own[rows])))
             for rows in map(slice, edges[:-1], edges[1:])
         ]
 
-    def _prepare(self, records: Array, scan: Scan, share: float) -> Prepared | None:
-        """None for a speck. `share` is the piece's part of the whole, if it stands for that."""
+    def _prepare(self, records: Array, scan: Scan, portion: float) -> Prepared | None:
+        """None for a speck. `portion` is the piece's part of the whole, if it stands for that."""
         pipeline, stated, declared = self.predictor.config.pipeline, self.stated, scan.declared
-        if share:
-            radii = pipeline.radii and [radius * share**0.5 for radius in pipeline.radii]
+        if portion:
+            radii = pipeline.radii and [radius * portion**0.5 for radius in pipeline.radii]
             cloud = as_cloud(records, scan.source, declared)
             return replace(pipeline, radii=radii).prepare(cloud, stated)
         if len(records) <= MIN_POINTS:
