@@ -73,7 +73,7 @@ def run(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SGGNETS_CACHE", str(folder / "cache"))
         options = {"features": ["colour", "intensity", "returns"], "resolution": 0.15, "tile": 12}
-        options |= {"merge_labels": "5+3=vegetation", "epochs": 8}
+        options |= {"merge_labels": "5+3=vegetation", "epochs": 2}
         sggnets.train(folder / "data", folder / "run", **QUICK | options)
     return folder / "run"
 
