@@ -7,6 +7,7 @@ import trimesh
 from trimesh import creation
 
 from ..io.mesh import sample_surface
+from ..names import Array
 from ..pipeline.batch import Sample
 from .dataset import Dataset, Split
 
@@ -52,15 +53,23 @@ _SHAPES: dict[str, Callable[[Draw], list[trimesh.Trimesh]]] = {
 }
 
 
+def make_shape(
+    name: str, random: np.random.Generator, points: int = 1024
+) -> tuple[trimesh.Trimesh, Array]:
+    """A mesh with its own proportions, and points on it with a little noise."""
+    mesh = trimesh.util.concatenate(_SHAPES[name](random.uniform))
+    surface, _ = sample_surface(mesh.vertices, mesh.faces, {}, points)
+    surface += random.normal(0, 0.003 * mesh.scale, surface.shape)
+    return mesh, random.permutation(surface).astype(np.float32)
+
+
 def generate(train: int, test: int, points: int = 1024, seed: int = 0) -> Dataset:
-    """`train` and `test` shapes of each class, each with its own proportions and a little noise."""
+    """`train` and `test` shapes of each class."""
     random = np.random.default_rng(seed)
 
     def shape(label: int) -> Sample:
-        mesh = trimesh.util.concatenate(list(_SHAPES.values())[label](random.uniform))
-        surface, _ = sample_surface(mesh.vertices, mesh.faces, {}, points)
-        surface += random.normal(0, 0.003 * mesh.scale, surface.shape)
-        return Sample(random.permutation(surface).astype(np.float32), None, np.array(label))
+        _, surface = make_shape(list(_SHAPES)[label], random, points)
+        return Sample(surface, None, np.array(label))
 
     splits = {
         name: Split([shape(label) for _ in range(count) for label in range(len(_SHAPES))])

@@ -8,7 +8,10 @@ import torch
 
 from ..inference.predictor import load
 from ..names import PROTOCOL_NAMES
-from ..pictures.figures import View, draw_clouds, label_colour, new_figure, save_figure
+from ..pictures.colours import label_colour
+from ..pictures.figures import new_figure, save_figure
+from ..pictures.png import draw_gallery
+from ..pictures.view import View
 from ..pipeline.rotations import random_rotations
 from ..tasks import Segmentation
 from .catalogue import Cell
@@ -99,4 +102,4 @@ def draw_parts(path: Path, record: dict[str, Any], cells: list[Cell], store: Sto
             for name, each in labels.items()
         ]
     if views:
-        draw_clouds(path, views, _heading(record), columns=1 + len(runs))
+        draw_gallery(path, views, _heading(record), columns=1 + len(runs))

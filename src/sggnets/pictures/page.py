@@ -1,60 +1,58 @@
 """An interactive page of a cloud, in one file that needs no network."""
 
-import html
+import json
+from base64 import b64encode
+from importlib.resources import files
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import numpy as np
 
 from ..io.files import write_atomically
 from ..io.progress import printable
-from .figures import View
+from ..names import Array
+from .layers import Layer, layers, lids
+from .solid import Solid, oblique_angles
+from .view import View
 
 
 def write_page(path: Path, view: View) -> None:
-    import plotly.graph_objects as go
-
-    view = view.for_drawing()
-    size = float(np.clip(200 / np.sqrt(len(view.points)), 1.2, 4))
-
-    def trace(points: Any, name: str, **marker: Any) -> Any:
-        x, y, z = points.astype(np.float32).T
-        # Plotly reads some HTML in names and titles, so they are escaped.
-        name = html.escape(printable(name), quote=False)
-        return go.Scatter3d(
-            x=x,
-            y=y,
-            z=z,
-            name=name,
-            mode="markers",
-            hoverinfo="name",
-            marker={"size": size, **marker},
-        )
-
-    traces = [
-        trace(view.points[view.labels == n], name, color=colour)
-        for n, name, colour in view.legend()
-    ]
-    if view.labels is None and view.colours is not None:
-        codes = (255 * view.colours.clip(0, 1)).round().astype(int) @ [1 << 16, 1 << 8, 1]
-        traces = [trace(view.points, "", color=[f"#{code:06x}" for code in codes])]
-    elif view.labels is None:
-        traces = [trace(view.points, "", color=view.points[:, 2], colorscale="Viridis")]
-    hidden = {"visible": False}
-    figure = go.Figure(traces).update_layout(
-        title=html.escape(printable(view.title), quote=False),
-        showlegend=view.labels is not None,
-        legend={"itemsizing": "constant"},
-        scene={
-            "aspectmode": "data",
-            "xaxis": hidden,
-            "yaxis": hidden,
-            "zaxis": hidden,
-            "camera": {"eye": {"x": 1.3, "y": -1.9, "z": 1.1}},
-        },
-        margin={"l": 0, "r": 0, "t": 50, "b": 0},
+    solid = Solid.of(view)
+    # The viewer works in a ball of radius 1, whatever the file's units.
+    radius = float(np.linalg.norm(solid.points, axis=-1).max()) + 2 * solid.usual_radius
+    places = solid.points if solid.radii is None else np.c_[solid.points, solid.radii]
+    data = {
+        "title": printable(view.title),
+        "note": solid.note,
+        "isMesh": solid.radii is None,
+        "counted": "triangles" if view.is_mesh else "points",
+        "total": len(view.points),
+        "unit": view.unit,
+        "radius": radius,
+        "grain": solid.usual_radius / radius,
+        "halfSize": (solid.framed.max(axis=0) / radius).tolist(),
+        "angles": oblique_angles(view, solid),
+        "places": _packed((np.iinfo(np.int16).max * places / radius).round(), "<i2"),
+        "layers": [_described(layer) for layer in layers(view, solid)],
+    }
+    template, script = (
+        files(__package__).joinpath(name).read_text("utf-8") for name in ("page.html", "viewer.js")
     )
-    # Plotly's toolbar would otherwise offer to upload the cloud.
-    config = {"displaylogo": False, "showSendToCloud": False}
-    page = figure.to_html(config, include_plotlyjs=True, default_height="95vh")
-    write_atomically(path, page.encode())
+    # Without a "<", no name can end the element that holds the data.
+    text = json.dumps(data).replace("<", "\\u003c")
+    write_atomically(path, Template(template).substitute(data=text, script=script).encode())
+
+
+def _described(layer: Layer) -> dict[str, Any]:
+    return {
+        "name": layer.name,
+        "values": _packed(layer.values, "<u2" if layer.legend else "u1"),
+        "legend": [entry._replace(name=printable(entry.name))._asdict() for entry in layer.legend],
+        "ofClasses": layer.of_classes,
+        "hidden": [printable(name) for name in lids(layer)],
+    }
+
+
+def _packed(values: Array, dtype: str) -> str:
+    return b64encode(values.astype(dtype).tobytes()).decode()
