@@ -10,7 +10,7 @@ from .colours import Colour, class_colours, rgb
 from .solid import Solid
 from .view import View
 
-_ASPRS = {
+ASPRS_NAMES = {
     "0": "never classified",
     "1": "unclassified",
     "2": "ground",
@@ -76,7 +76,7 @@ def layers(view: View, solid: Solid) -> list[Layer]:
         colours = (255 * view.colours[solid.rows].clip(0, 1)).round().astype(np.uint8)
         found.append(Layer("Colour", colours))
     if solid.radii is None:
-        return [*found, Layer("Shape", np.tile(np.uint8(_PLAIN), (len(solid.rows), 1)))]
+        return [*found, Layer("Shape", np.full((len(solid.rows), 3), _PLAIN, np.uint8))]
     return [*found, Layer("Height", _by_height(solid.points[:, 2]))]
 
 
@@ -121,7 +121,7 @@ def _label_layers(view: View, labels: Array, rows: Array) -> list[Layer]:
 
 
 def _spelt(name: str, asprs: bool) -> str:
-    return f"{name} {_ASPRS[name]}" if asprs and name in _ASPRS else name
+    return f"{name} {ASPRS_NAMES[name]}" if asprs and name in ASPRS_NAMES else name
 
 
 def _by_height(heights: Array) -> Array:

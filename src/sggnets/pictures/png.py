@@ -103,13 +103,13 @@ def draw_cloud(path: Path, view: View) -> None:
         for place, raster in enumerate(rasters):
             sheet.scale(place * width, width, raster.width, view.unit)
         sheet.bottom += _LINE + _GAP // 2
-    taken, room = 0, sheet.width // len(shown)
+    taken, room = 0, sheet.width if len(shown) == 1 else _LEGEND_COLUMN
     for column, layer in enumerate(shown):
         lines = [
             (entry, ", hidden" if layer is main and entry.name in hidden else _share(entry, view))
             for entry in layer.legend
         ]
-        taken = max(taken, sheet.legend(column * room, room, lines))
+        taken = max(taken, sheet.legend(column * width, room, lines))
     sheet.bottom += taken
     sheet.save(path)
 

@@ -38,7 +38,7 @@ class Raster(NamedTuple):
     width: float
 
     def painted(self, colours: Array) -> Array:
-        """uint8 `[H, W, 3]` on white, from the bytes `[M, 3]` of each ball's or triangle's colour."""
+        """uint8 `[H, W, 3]` on white, from uint8 `[M, 3]` for the balls or triangles."""
         from PIL import Image
 
         on_white = np.vstack([colours, [255, 255, 255]]).astype(np.float32)
@@ -97,8 +97,9 @@ def _triangles(corners: Array, columns: int, rows: int) -> _Fragments:
     first, last = np.ceil(corners[:, [0, 2], 1]).clip(0, rows).astype(np.int64).T
     for part in _parts(last - first):
         counts = last[part] - first[part]
-        owners, y = np.repeat(np.arange(len(corners))[part], counts), ranges(first[part], counts)
-        top, middle, bottom = corners[owners].transpose(1, 0, 2)
+        owners: Array = np.repeat(np.arange(part.start, part.stop), counts)
+        y = ranges(first[part], counts)
+        top, middle, bottom = (corners[owners, corner] for corner in range(3))
         is_upper = (y < middle[:, 1])[:, None]
         one = _crossing(top, bottom, y)
         other = _crossing(np.where(is_upper, top, middle), np.where(is_upper, middle, bottom), y)

@@ -18,7 +18,7 @@ def brightness(heights: Array, grain: float) -> Array:
 
     Args:
         heights: Towards the viewer, in pixels. The background is very far away.
-        grain: The usual radius of a ball, in pixels. Surfaces are lit by their slope across that.
+        grain: The usual radius of a ball, in pixels, or 0 for a mesh. Slopes are taken across it.
     """
     stride = max(1, round(2 * grain))
     margin = max(stride, *_REACHES)
@@ -49,5 +49,7 @@ def brightness(heights: Array, grain: float) -> Array:
             down, across = reach * down, reach * across
             hidden += (sine(down, across) + sine(-down, -across)).clip(0)
     hidden /= len(_REACHES) * len(_DIRECTIONS)
+    if grain == 0:  # A line along a mesh's sharp edges parts faces that are lit alike.
+        hidden += np.maximum(abs(sine(0, 1) + sine(0, -1)), abs(sine(1, 0) + sine(-1, 0)))
     direct = (lit(1) + lit(stride)) / 2
     return ((_AMBIENT + _DIRECT * direct) / (1 + _SHADOW * hidden)).clip(max=1)

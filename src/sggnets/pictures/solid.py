@@ -13,6 +13,7 @@ MOST_POINTS, MOST_TRIANGLES = 150_000, 300_000
 # The frame leaves out this share of the points on each side, then grows by this share of its size.
 _OUTSIDE_SHARE, _MARGIN, _FEWEST_TO_FRAME = 0.025, 0.5, 20
 _SAMPLES_TO_FRAME = 4096
+_MOST_AREA, _MOST_LENGTH = 100, 10_000  # Of all triangles, for a mesh of size 1.
 # Balls of this share of the distance to this neighbour all but close a surface.
 _NEIGHBOUR, _BALL = 5, 0.7
 # Shares of the cloud's size: the radius that no ball passes, and one that hides nothing.
@@ -93,12 +94,19 @@ def oblique_angles(view: View, solid: Solid) -> tuple[float, float]:
 
 def _thinned(view: View) -> tuple[Array, Array]:
     count = len(view.points)
-    if count <= (MOST_TRIANGLES if view.is_mesh else MOST_POINTS):
-        return view.points, np.arange(count)
-    if view.is_mesh:
+    if view.is_mesh and (count > MOST_TRIANGLES or _is_tangled(view.points)):
         return _on_surface(view.points, MOST_POINTS)
+    if view.is_mesh or count <= MOST_POINTS:
+        return view.points, np.arange(count)
     rows = np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
     return view.points[rows], rows
+
+
+def _is_tangled(triangles: Array) -> bool:
+    """Whether they are so long, or overlap so much, that filling them in would take minutes."""
+    edges = (triangles[:, 1:] - triangles[:, :1]) / np.ptp(triangles, axis=(0, 1)).max()
+    area = np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1).sum() / 2
+    return bool(area > _MOST_AREA or abs(edges).max(axis=(1, 2)).sum() > _MOST_LENGTH)
 
 
 def _on_surface(triangles: Array, count: int) -> tuple[Array, Array]:

@@ -43,7 +43,7 @@ void main() {
 const LIGHT_FRAGMENT = `#version 300 es
 precision highp float;
 uniform highp sampler2D paints, depths;
-uniform float zoom, stride;
+uniform float zoom, grain;
 out vec4 pixel;
 const vec3 LAMP = vec3(-0.45, 0.55, 0.7);
 const vec2 DIRECTIONS[4] = vec2[](vec2(1, 0), vec2(0, 1), vec2(1, 1), vec2(1, -1));
@@ -71,7 +71,9 @@ void main() {
   for (float reach = 2.0; reach <= 18.0; reach *= 3.0)
     for (int each = 0; each < 4; each++)
       hidden += max(0.0, sine(reach * DIRECTIONS[each]) + sine(-reach * DIRECTIONS[each])) / 12.0;
-  float direct = (lit(1.0) + lit(stride)) / 2.0;
+  vec2 x = DIRECTIONS[0], y = DIRECTIONS[1];
+  if (grain == 0.0) hidden += max(abs(sine(x) + sine(-x)), abs(sine(y) + sine(-y)));
+  float direct = (lit(1.0) + lit(max(1.0, round(2.0 * grain)))) / 2.0;
   pixel.rgb = paint.rgb * min(1.0, (0.56 + 0.56 * direct) / (1.0 + 0.75 * hidden));
 }`;
 
@@ -106,17 +108,30 @@ for (const each of data.layers) {
 // Angles are in radians. `span` is the length that the canvas's shorter side shows.
 const look = { turn: 0, tilt: 0, target: [0, 0, 0], span: 2 };
 const cssZoom = () => Math.min(canvas.clientWidth, canvas.clientHeight) / look.span;
-let shapes, light, paints, depths, frame, colourBuffer, isDue = false;
+let shapes,
+  light,
+  paints,
+  depths,
+  frame,
+  colourBuffer,
+  isDue = false;
 
 function axes() {
   const [x, y] = [Math.cos(look.turn), Math.sin(look.turn)];
   const [level, high] = [Math.cos(look.tilt), Math.sin(look.tilt)];
-  return [[x, y, 0], [-y * high, x * high, level], [y * level, -x * level, high]];
+  return [
+    [x, y, 0],
+    [-y * high, x * high, level],
+    [y * level, -x * level, high],
+  ];
 }
 
 function program(vertex, fragment) {
   const made = gl.createProgram();
-  for (const [kind, source] of [[gl.VERTEX_SHADER, vertex], [gl.FRAGMENT_SHADER, fragment]]) {
+  for (const [kind, source] of [
+    [gl.VERTEX_SHADER, vertex],
+    [gl.FRAGMENT_SHADER, fragment],
+  ]) {
     const shader = gl.createShader(kind);
     gl.shaderSource(shader, source);
     gl.compileShader(shader);
@@ -190,7 +205,7 @@ function draw() {
   gl.useProgram(light);
   gl.uniform1i(uniform(light, "depths"), 1);
   gl.uniform1f(uniform(light, "zoom"), zoom);
-  gl.uniform1f(uniform(light, "stride"), Math.max(1, Math.round(2 * zoom * ballSize * data.grain)));
+  gl.uniform1f(uniform(light, "grain"), zoom * ballSize * data.grain);
   gl.drawArrays(gl.TRIANGLES, 0, 3);
   drawScale();
 }
@@ -198,7 +213,9 @@ function draw() {
 function drawScale() {
   const longest = (160 * data.radius) / cssZoom();
   const power = 10 ** Math.floor(Math.log10(longest));
-  const length = Number((power * ([5, 2].find((step) => step * power <= longest) ?? 1)).toPrecision(1));
+  const length = Number(
+    (power * ([5, 2].find((step) => step * power <= longest) ?? 1)).toPrecision(1),
+  );
   find("#scale").textContent = `${length} ${data.unit ?? (length === 1 ? "unit" : "units")}`;
   find("#scale").style.width = `${(160 * length) / longest}px`;
 }
@@ -226,7 +243,9 @@ function paint() {
   const { legend, values } = layer;
   for (let row = 0; row < vertexCount / corners; row++) {
     if (filters.some((filter) => filter.hidden[filter.values[row]])) continue;
-    const colour = legend.length ? legend[values[row]].colour : values.subarray(3 * row, 3 * row + 3);
+    const colour = legend.length
+      ? legend[values[row]].colour
+      : values.subarray(3 * row, 3 * row + 3);
     for (let vertex = corners * row; vertex < corners * (row + 1); vertex++) {
       colours.set(colour, 4 * vertex);
       colours[4 * vertex + 3] = 255;
@@ -248,26 +267,40 @@ function legendLine(owner, { name, colour, total }) {
   const count = `${total.toLocaleString("en")} (${((100 * total) / data.total).toFixed(1)}%)`;
   const swatch = element("span", { className: "swatch" });
   swatch.style.background = `rgb(${colour})`;
-  return element("label", {}, box, owner === layer ? swatch : "",
-    element("span", { className: "name" }, name), element("span", { className: "count" }, count));
+  return element(
+    "label",
+    {},
+    box,
+    owner === layer ? swatch : "",
+    element("span", { className: "name" }, name),
+    element("span", { className: "count" }, count),
+  );
 }
 
 function show(chosen) {
   layer = chosen;
   if (layer.ofClasses) classLayer = layer;
   for (const each of data.layers) each.button.setAttribute("aria-pressed", each === layer);
-  find("#legends").replaceChildren(...legendLayers().flatMap((each) => [
-    element("h2", {}, each === layer ? each.name : `Classes shown (${each.name.toLowerCase()})`),
-    ...each.legend.map((entry) => legendLine(each, entry)),
-  ]));
+  find("#legends").replaceChildren(
+    ...legendLayers().flatMap((each) => [
+      element("h2", {}, each === layer ? each.name : `Classes shown (${each.name.toLowerCase()})`),
+      ...each.legend.map((entry) => legendLine(each, entry)),
+    ]),
+  );
   paint();
 }
 
 // The camera and the pointer
 
 function lookFrom(turn, tilt) {
-  Object.assign(look, { turn: (turn * Math.PI) / 180, tilt: (tilt * Math.PI) / 180, target: [0, 0, 0] });
-  const [across, upward] = axes().map((axis) => 2 * (dot(axis.map(Math.abs), data.halfSize) + data.grain));
+  Object.assign(look, {
+    turn: (turn * Math.PI) / 180,
+    tilt: (tilt * Math.PI) / 180,
+    target: [0, 0, 0],
+  });
+  const [across, upward] = axes().map(
+    (axis) => 2 * (dot(axis.map(Math.abs), data.halfSize) + data.grain),
+  );
   const { clientWidth: width, clientHeight: height } = canvas;
   look.span = 1.05 * Math.min(width, height) * Math.max(across / width, upward / height);
   redraw();
@@ -305,7 +338,15 @@ function drag({ movementX: x, movementY: y, buttons, shiftKey }) {
 function namePointed({ offsetX, offsetY }) {
   const [fineness, pixel] = [canvas.width / canvas.clientWidth, new Uint8Array(4)];
   gl.bindFramebuffer(gl.FRAMEBUFFER, frame);
-  gl.readPixels(fineness * offsetX, canvas.height - fineness * offsetY, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, pixel);
+  gl.readPixels(
+    fineness * offsetX,
+    canvas.height - fineness * offsetY,
+    1,
+    1,
+    gl.RGBA,
+    gl.UNSIGNED_BYTE,
+    pixel,
+  );
   const entry = layer.legend.find(({ colour }) => colour.every((value, at) => value === pixel[at]));
   find("#pointed").textContent = entry?.name ?? "";
 }
@@ -339,4 +380,5 @@ document.title = find("h1").textContent = data.title;
 find("#note").textContent =
   `${data.total.toLocaleString("en")} ${data.counted}` + (data.note ? `; ${data.note}` : "");
 if (gl) start();
-else find("main").textContent = "This page needs WebGL 2, which this browser has turned off or lacks.";
+else
+  find("main").textContent = "This page needs WebGL 2, which this browser has turned off or lacks.";

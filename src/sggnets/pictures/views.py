@@ -1,6 +1,7 @@
 """Views of a file as it is, or with a model's answers; and drawing one to a PNG or a page."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from ..errors import InputError
 from ..io.cloud import Cloud, label_name
+from ..io.colours import is_channel
 from ..io.labelled import read_class_names
 from ..io.notes import CONFIDENCE, PREDICTION
 from ..io.reading import read_cloud
-from ..names import AXES, Array, Axis, Unit
+from ..names import AXES, Array, Axis, Unit, name_key
 from .page import write_page
 from .png import draw_cloud
 from .view import View
 
+# Where a copy whose classification field holds the predictions keeps the earlier classes.
+_EARLIER_CLASSES = "original_classification"
 _MOST_LABELS = 200
 _FEWEST_IN_SCENE = 20_000
 _METRES_PER_DEGREE = 111_200
@@ -54,18 +58,20 @@ def with_predictions(
     confidence: Array,
     class_names: Sequence[str],
     label_field: str | None = None,
+    merged: Mapping[str, str] | None = None,
 ) -> View:
     """A cloud's view with a model's answers, and with its own labels as the truth.
 
     Args:
         labels: Indices into `class_names`, for each of the cloud's points or its mesh's faces.
         label_field: The field that the model was trained on.
+        merged: For the `name_key` of each label that the model merged, its class's name.
     """
     if cloud.mesh is not None:
         faces = cloud.mesh.triangle_faces[_finite_triangles(cloud)]
         labels, confidence = labels[faces], confidence[faces]
     view = view._replace(labels=labels, class_names=class_names, confidence=confidence)
-    return _as_predicted(view, _drawn(cloud), label_field)
+    return _as_predicted(view, _drawn(cloud), label_field, merged or {})
 
 
 def view_file(
@@ -96,21 +102,33 @@ def view_file(
     confidence = cloud.labels(CONFIDENCE)
     if confidence is not None and confidence.dtype.kind in "iuf":
         view = view._replace(confidence=confidence)
-    return _as_predicted(view, cloud)
+    view = _as_predicted(view, cloud, None, {})
+    if _EARLIER_CLASSES in cloud.fields:  # Such a copy's legend spells out ASPRS's codes.
+        return view._replace(asprs=any(re.match(r"\d+ ", name) for name in names))
+    return view
 
 
-def _as_predicted(view: View, cloud: Cloud, label_field: str | None = None) -> View:
+def _as_predicted(
+    view: View, cloud: Cloud, label_field: str | None, merged: Mapping[str, str]
+) -> View:
     # In LAS, 0 is no class: a model that has it counts in some other way.
     asprs = cloud.declared.asprs_classes and "0" not in view.class_names
     view = view._replace(predicted=True, asprs=asprs)
-    if (truth := cloud.labels(label_field)) is None:
+    truth, earlier = cloud.labels(label_field), cloud.labels(_EARLIER_CLASSES)
+    if truth is None:
         return view
+    asprs = asprs and _are_asprs(truth, cloud)
+    classified = cloud.labels("classification")
+    if earlier is not None and classified is not None and np.array_equal(truth, classified):
+        truth = earlier
     values, numbers = np.unique(truth, return_inverse=True)
     if not 1 < len(values) <= _MOST_LABELS:
         return view
-    places, names = _classes(values, {})
-    asprs = asprs and _are_asprs(truth, cloud)
-    return view._replace(truth=places[numbers], truth_names=names, asprs=asprs)
+    places, own = _classes(values, {})
+    classes = [merged.get(name_key(name), name) for name in own]
+    names = list(dict.fromkeys(classes))
+    truth = np.array([*map(names.index, classes), -1], np.int32)[places][numbers]
+    return view._replace(truth=truth, truth_names=names, asprs=asprs)
 
 
 def _classes(values: Array, legend: dict[str, str], missing: str = "") -> tuple[Array, list[str]]:
@@ -130,7 +148,7 @@ def _are_asprs(labels: Array, cloud: Cloud) -> bool:
 
 def _finite_triangles(cloud: Cloud) -> Array:
     assert cloud.mesh is not None
-    return np.isfinite(cloud.mesh.vertices).all(axis=1)[cloud.mesh.triangles].all(axis=1)
+    return np.asarray(np.isfinite(cloud.mesh.vertices)[cloud.mesh.triangles].all(axis=(1, 2)))
 
 
 def _drawn(cloud: Cloud) -> Cloud:
@@ -144,6 +162,9 @@ def _drawn(cloud: Cloud) -> Cloud:
         a, b, c = column[triangles.T]
         fields[name] = np.where(b == c, b, a)
     for name, column in mesh.face_fields.items():
-        if name not in fields or name in (PREDICTION, CONFIDENCE) or (column != column[0]).any():
+        # As in training, the vertices' field counts unless it is a mere filler.
+        other = mesh.vertex_fields.get(name)
+        is_filler = other is None or (not is_channel(name) and (other == other[0]).all())
+        if is_filler or name in (PREDICTION, CONFIDENCE):
             fields[name] = column[faces]
     return replace(cloud, rows=mesh.vertices[triangles[:, 0]], fields=fields, mesh=None)
