@@ -16,8 +16,8 @@ from ..io.files import make_folder, replacing, writing
 from ..io.labelled import Format, plan_copy, possible_suffixes
 from ..io.writers.predictions import Predictions
 from ..names import Array, Axis, check_choice
-from ..pictures.figures import View
-from ..pictures.views import draw
+from ..pictures.view import View
+from ..pictures.views import draw, view_cloud, with_predictions
 from ..pipeline.pipeline import Conventions
 from ..tasks import Segmentation
 from .inputs import Input, Inputs
@@ -98,7 +98,7 @@ def predict_files(
             except InputError as error:
                 errors.append(str(error))
         if targets and picture:
-            view = _view(cloud, result, file.path.name, _up(predictor, cloud, stated.get("up")))
+            view = _view(predictor, cloud, result, file.path.name, Conventions(**stated))
             try:
                 with writing(path := targets.path(file, f".{picture}")):
                     draw(path, view)
@@ -211,8 +211,17 @@ def _up(predictor: Predictor, cloud: Cloud, stated: Axis | None) -> Axis:
     return stated or declared or predictor.assumed_up or "z"
 
 
-def _view(cloud: Cloud, result: Result, name: str, up: Axis) -> View:
-    if isinstance(result, Segmentation):
-        return View(cloud.points, name, result.labels, result.class_names, up=up)
-    title = f"{name}: {result.label} ({result.confidence:.0%})"
-    return View(cloud.points, title, colours=cloud.colours, up=up)
+def _view(
+    predictor: Predictor, cloud: Cloud, result: Result, name: str, stated: Conventions
+) -> View:
+    pipeline = predictor.config.pipeline
+    unit = stated.units or (pipeline.units if pipeline.tiling else None)
+    view = view_cloud(cloud, name, _up(predictor, cloud, stated.up), unit)
+    if not isinstance(result, Segmentation):
+        return view._replace(title=f"{name}: {result.label} ({result.confidence:.0%})")
+    if cloud.mesh is not None:
+        result = label_mesh(cloud, result.for_rows(cloud))[1]
+    view = view._replace(scene=predictor.config.task.kind.scenes)
+    return with_predictions(
+        view, cloud, result.labels, result.confidence, result.class_names, pipeline.label_field
+    )
