@@ -9,8 +9,8 @@ from helpers import clouds, scramble_norms
 from sggnets import create_model, list_models, ops
 from sggnets.names import TASKS
 
-# Each has its plain form's code, and the last is `sggnet` with other sizes.
-NAMES = [name for name in list_models()[:-1] if name.startswith("sgg")]
+# Each has its plain form's code.
+NAMES = [name for name in list_models() if name.startswith("sgg-")] + ["sggnet"]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -9,6 +9,7 @@ from sggnets import InputError
 from sggnets.cli.main import main
 from sggnets.data.sources import read_dataset
 from sggnets.data.splits import split_areas
+from sggnets.models import local
 from sggnets.pipeline.batch import Sample
 from sggnets.pipeline.whole_scenes import with_heights
 
@@ -61,6 +62,14 @@ def test_a_turn_a_shift_or_another_order_changes_nothing(run):
     again = predictor.predict((points @ TURN + (6e5, 5e6, 300))[order])
     np.testing.assert_array_equal(again.labels, result.labels[order])
     assert np.quantile(np.abs(again.confidence - result.confidence[order]), 0.99) < 0.01
+
+
+def test_slices_give_what_the_whole_does(run, monkeypatch):
+    predictor, (points, _) = sggnets.load(run), survey(6)
+    expected = predictor.predict(points).confidence
+    monkeypatch.setattr(local, "_MOST_ROWS", 100)
+    monkeypatch.setattr(local, "_SLICE", 70)
+    np.testing.assert_allclose(predictor.predict(points).confidence, expected, atol=1e-5)
 
 
 def test_a_far_other_density_is_reported(run, capsys):

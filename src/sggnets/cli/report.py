@@ -71,7 +71,8 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
 
     task = TASK_CLASSES[result["task"]]
     protocols = {name: result[name] for name in ROTATIONS if name in result}
-    label = PROTOCOL_NAMES
+    label, shown = PROTOCOL_NAMES, result["display_names"]
+    commonest = result["baseline"]["class"]
 
     def percent(score: float | None) -> str:
         return "absent" if score is None else f"{100 * score:.1f}"
@@ -79,7 +80,7 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
     print(
         f"{result['model']} on {result['clouds']} clouds ({result['split']} split), in %. "
         f"Columns are training/test rotations; z turns about the up axis, {result['up']}. "
-        f"The baseline always answers {printable(result['baseline']['class'])}."
+        f"The baseline always answers {printable(shown.get(commonest, commonest))}."
     )
     trained = f"{label[result['trained_with']]}/" if result["trained_with"] else ""
     baseline, columns = result["baseline"], list(protocols.values())
@@ -91,5 +92,7 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
     if per_class:
         rows.append([_DETAILS[key], *[""] * (len(columns) + 1)])
         for name in columns[0][key]:
-            rows.append([f"  {name}", *(percent(each[key][name]) for each in columns), ""])
+            rows.append(
+                [f"  {shown.get(name, name)}", *(percent(each[key][name]) for each in columns), ""]
+            )
     print_table(rows, range(1, len(rows[0])))

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from ..errors import InputError
+from ..io.classes import CLASSIFICATION
 from ..io.cloud import Cloud
 from ..io.files import writing
 from ..io.formats.las import read_chunks
@@ -16,8 +17,8 @@ from ..io.labelled import Format, plan_copy, possible_suffixes
 from ..io.writers.las_classes import classes_too_high
 from ..io.writers.predictions import Predictions
 from ..names import Axis
-from ..pictures.figures import View
-from ..pictures.views import draw
+from ..pictures.view import View
+from ..pictures.views import draw, view_cloud, with_predictions
 from ..pipeline.pipeline import Conventions
 from ..tasks import Segmentation
 from .inputs import Input
@@ -97,11 +98,17 @@ class Outputs:
         config, name = self.predictor.config, file.path.name
         declared = cloud.declared.up if config.pipeline.follow_declared_up else None
         up: Axis = self.stated.up or declared or self.predictor.assumed_up or "z"
-        if isinstance(result, Segmentation):
-            names = [config.display_names[name] for name in result.class_names]
-            return View(cloud.points, name, result.labels, names, up=up)
-        title = f"{name}: {result.label} ({result.confidence:.0%})"
-        return View(cloud.points, title, colours=cloud.colours, up=up)
+        pipeline = config.pipeline
+        unit = self.stated.units or (pipeline.units if pipeline.tiling else None)
+        view = view_cloud(cloud, name, up, unit)
+        if not isinstance(result, Segmentation):
+            return view._replace(title=f"{name}: {result.label} ({result.confidence:.0%})")
+        if cloud.mesh is not None:
+            result = label_mesh(cloud, result.for_rows(cloud))[1]
+        answers = result.labels, result.confidence, result.class_names
+        view = with_predictions(view, cloud, *answers, pipeline.label_field, config.coding.merged)
+        asprs = view.asprs or config.coding.las_classes == "asprs"
+        return view._replace(scene=config.task.kind.scenes, asprs=asprs)
 
 
 def _for_file(cloud: Cloud, result: Result) -> tuple[Record, Predictions | None]:
@@ -123,9 +130,16 @@ def _thinned(path: Path, predictions: Predictions) -> tuple[Cloud, Segmentation]
     step, start, parts = 1 + len(predictions) // _MOST_DRAWN, 0, []
     for chunk in read_chunks(path):
         rows, chosen = slice(start, start + len(chunk.rows)), np.flatnonzero(chunk.valid)[::step]
-        columns = chunk.rows, predictions.labels[rows], predictions.confidence[rows]
+        columns = (
+            chunk.rows,
+            predictions.labels[rows],
+            predictions.confidence[rows],
+            chunk.fields[CLASSIFICATION],
+        )
         parts.append([column[chosen] for column in columns])
         start = rows.stop
-    points, labels, confidence = map(np.concatenate, zip(*parts, strict=True))
+    points, labels, confidence, classes = map(np.concatenate, zip(*parts, strict=True))
     result = Segmentation(labels, confidence, list(predictions.class_names))
-    return Cloud(points, declared=chunk.declared), result
+    return Cloud(
+        points, {CLASSIFICATION: classes}, declared=replace(chunk.declared, withheld=None)
+    ), result

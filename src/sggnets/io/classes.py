@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from ..names import LasClasses
 
 CLASSIFICATION = "classification"
+# Where a copy whose classification field holds the predictions keeps the earlier classes.
+ORIGINAL_CLASSES = "original_classification"
 NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, NOISE = 0, 1, 2, 7
 # As of LAS 1.4. Codes 8 and 12 are reserved there, and have the meanings of earlier versions.
 ASPRS_NAMES = {

@@ -1,6 +1,6 @@
 """Our network for scenes: a U-Net that knows only neighbourhoods, and so has no frame or tile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ _FIRST_RADIUS, _GROWTH = 1.00314, 2.0
 REACH = 64
 # An object, which comes in the unit ball, is seen at this many samples to its radius.
 _OBJECT_SIZE = 20
+# In evaluation, a level with more rows than the first is done in slices of the second.
+_MOST_ROWS, _SLICE = 2**17, 2**15
 _STEM, _HEAD = 16, 32
 
 
@@ -82,6 +84,23 @@ def _as_one(levels: Sequence[Level]) -> Level:
     )
 
 
+def _is_sliced(module: nn.Module, x: Tensor) -> bool:
+    """In training, a norm needs all the rows at once."""
+    return not module.training and x.shape[1] > _MOST_ROWS
+
+
+def _by_slices(module: nn.Module, x: Tensor, compute: Callable[[slice], Tensor]) -> Tensor:
+    """A result for each row of `x`. In slices, what lies between takes little memory."""
+    if not _is_sliced(module, x):
+        return compute(slice(None))
+    first = compute(slice(_SLICE))
+    out = first.new_empty(1, x.shape[1], first.shape[2])
+    out[:, :_SLICE] = first
+    for start in range(_SLICE, x.shape[1], _SLICE):
+        out[:, start : start + _SLICE] = compute(slice(start, start + _SLICE))
+    return out
+
+
 class Encoder(nn.Module):
     r"""One level: an SGGConv on the descriptor about the up axis, in a residual block.
 
@@ -96,18 +115,31 @@ class Encoder(nn.Module):
         self.mix = nn.Sequential(Dense(2 * width, width), Dense(width, width, slope=1.0))
 
     def forward(self, x: Tensor, level: Level, upright: bool) -> Tensor:
-        points, neighbours = level.points, level.neighbours
-        edges, patches = local_descriptor(
-            points,
-            points,
-            neighbours,
-            level.radius,
-            upright=upright,
-            dtype=self.lift.norm.weight.dtype,
+        points, dtype = level.points, self.lift.norm.weight.dtype
+
+        def describe(rows: slice) -> tuple[Tensor, Tensor]:
+            arguments = points, points[:, rows], level.neighbours[:, rows], level.radius
+            return local_descriptor(*arguments, upright=upright, dtype=dtype)
+
+        # Keeping every slice's edges would take more memory than all the rest.
+        whole = None if _is_sliced(self, x) else describe(slice(None))
+        lifted = _by_slices(
+            self,
+            x,
+            lambda rows: self.lift(join(x[:, rows], (whole or describe(rows))[1].to(x.dtype))),
         )
-        x = self.lift(join(x, patches.to(x.dtype)))
-        pooled = pool_edges([self.conv], edges, x, neighbours, own=x)
-        return x + self.mix(join(x, pooled))
+
+        def block(rows: slice) -> Tensor:
+            own, neighbours, values = lifted[:, rows], level.neighbours[:, rows], lifted
+            if own.shape != lifted.shape:  # The slice's neighbours lie in the strips about it.
+                first, last = int(neighbours.min()), int(neighbours.max())
+                neighbours, values = neighbours - first, lifted[:, first : last + 1]
+            pooled = pool_edges(
+                [self.conv], (whole or describe(rows))[0], values, neighbours, own=own
+            )
+            return own + self.mix(join(own, pooled))
+
+        return _by_slices(self, x, block)
 
 
 class Decoder(nn.Module):
@@ -118,8 +150,13 @@ class Decoder(nn.Module):
         self.narrow, self.mix = Dense(coarse_width, width), Dense(2 * width, width)
 
     def forward(self, coarse: Tensor, x: Tensor, owners: Tensor, neighbours: Tensor) -> Tensor:
-        about = owners[0][neighbours[..., :4]]
-        return self.mix(join(x, ops.gather_reduce(self.narrow(coarse), about, "sum")))
+        narrowed = self.narrow(coarse)
+
+        def mix(rows: slice) -> Tensor:
+            about = ops.gather_reduce(narrowed, owners[0][neighbours[:, rows, :4]], "sum")
+            return self.mix(join(x[:, rows], about))
+
+        return _by_slices(self, x, mix)
 
 
 class LocalNet(Backbone):
@@ -184,6 +221,7 @@ class LocalNet(Backbone):
             levels, sizes = find(points)
             inputs = self._point_inputs(points, features, category, levels[0], turn)
         stem = self.stem(inputs)
+        del inputs
 
         skips: list[Tensor] = []
         own = stem
@@ -201,7 +239,9 @@ class LocalNet(Backbone):
             list(zip(self.decoders, pairwise(levels), strict=True))
         ):
             x = decoder(x, skips.pop(), coarse.owners, fine.neighbours)
-        return join(ops.gather(x, levels[0].owners), stem).view(batch, size, -1)
+        owners = levels[0].owners
+        x = _by_slices(self, stem, lambda rows: join(ops.gather(x, owners[:, rows]), stem[:, rows]))
+        return x.view(batch, size, -1)
 
     def _point_inputs(
         self, points: Tensor, features: Tensor | None, category: Tensor, first: Level, turn: int

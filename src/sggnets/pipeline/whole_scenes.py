@@ -17,7 +17,7 @@ from .strays import spacings_and_keys
 HEIGHT_CHANNELS = 7
 # How far from a point others can change its label, but for rare cases, in multiples of the
 # resolution.
-CONTEXT = 160
+CONTEXT = 80
 # The radii of narrow and of wide pillars, likewise.
 _NARROW, _WIDE = 2.503, 12.01
 

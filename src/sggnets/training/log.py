@@ -16,8 +16,11 @@ History = list[dict[str, Any]]
 
 
 def best_epoch(history: History) -> dict[str, Any]:
-    """The record with the best validation score; of equals, and without validation, the last."""
-    return max(reversed(history), key=lambda record: record.get("validation", 0))
+    """The record with the best validation score; of equals, and without validation, the last.
+
+    One whose norms were settled comes before all that.
+    """
+    return max(reversed(history), key=lambda each: ("settled" in each, each.get("validation", 0)))
 
 
 def read_history(folder: Path) -> History:

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...names import Array
-from ..classes import CLASSIFICATION, NOISE, UNCLASSIFIED
+from ..classes import CLASSIFICATION, NOISE, ORIGINAL_CLASSES, UNCLASSIFIED
 from ..formats.las_records import POINT_FORMAT, read_envelope
 from .predictions import Predictions
 
 if TYPE_CHECKING:
     import laspy
 
-_ORIGINAL = "original_classification"
 _FORMAT_BITS = 0x3F  # The others tell of compression.
 
 
@@ -33,7 +32,7 @@ def classes_too_high(path: Path, predictions: Predictions) -> list[str]:
 
 def name_for_original(names: Collection[str]) -> str:
     """That of the field which keeps the earlier classes. A copy of a copy has several."""
-    options = (f"{_ORIGINAL}_{number}" if number else _ORIGINAL for number in count())
+    options = (f"{ORIGINAL_CLASSES}_{number}" if number else ORIGINAL_CLASSES for number in count())
     return next(name for name in options if name not in names)
 
 
