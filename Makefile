@@ -18,7 +18,9 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
+	"sggnets needs Python 3.11 or later, not %d.%d: try make PYTHON=python3.12" % sys.version_info[:2])'
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e .

@@ -4,6 +4,7 @@ from cyclopts import App, Parameter
 
 from .. import __version__
 from .prediction import embed, export, predict, show
+from .process import answering_soon
 from .reproduce import reproduce
 from .training import demo, evaluate, import_checkpoint, inspect, train
 
@@ -13,6 +14,7 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=()),
 )
+predict, embed = answering_soon()(predict), answering_soon()(embed)
 for place, command in enumerate(
     (demo, inspect, train, evaluate, predict, embed, show, export, reproduce)
 ):

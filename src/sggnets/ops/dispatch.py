@@ -1,6 +1,7 @@
 """Which form of an operator runs: the Numba kernel, the Triton kernel, or the twin."""
 
 import importlib
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
@@ -17,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 TRITON_NEIGHBOURS, TRITON_POINTS = 128, 16384
 # For the whole process, as PyTorch's own switches are: a backward pass may run on another thread.
 _backend = "default"
+_compile_from: float | None = None
 
 
 @contextmanager
@@ -39,6 +41,24 @@ def use_triton() -> AbstractContextManager[None]:
     return _using("triton")
 
 
+@contextmanager
+def put_off_compiling(seconds: float) -> Iterator[None]:
+    """Do without the Numba kernels at first, so that a short job never waits for the compiler.
+
+    It holds for the whole process, so it is for a command.
+    """
+    global _compile_from
+    before, _compile_from = _compile_from, time.monotonic() + seconds
+    try:
+        yield
+    finally:
+        _compile_from = before
+
+
+def is_compiling_put_off() -> bool:
+    return _compile_from is not None and time.monotonic() < _compile_from
+
+
 def triton_kernels() -> Any:
     try:
         return importlib.import_module(".triton", __package__)
@@ -52,7 +72,7 @@ def is_exporting() -> bool:
 
 
 def is_eager() -> bool:
-    return not torch.compiler.is_compiling() and not torch._C._get_tracing_state()
+    return not torch.compiler.is_compiling() and not torch.jit.is_tracing()
 
 
 def has_kernel(tensor: Tensor) -> bool:
@@ -61,6 +81,7 @@ def has_kernel(tensor: Tensor) -> bool:
         and tensor.is_cpu
         and tensor.dtype in (torch.float32, torch.float64, torch.bfloat16)
         and _backend != "twin"
+        and not is_compiling_put_off()
     )
 
 

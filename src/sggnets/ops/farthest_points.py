@@ -69,7 +69,7 @@ def _sample(points: Tensor, count: int, start: Tensor) -> Tensor:
 
 def farthest_points_twin(points: Tensor, count: int, start: Tensor) -> Tensor:
     gaps = torch.full_like(points[..., 0], torch.inf)
-    chosen = [start[:, None]]
+    chosen, points = [start[:, None]], points.mT.contiguous().mT  # Each axis in one run.
     for _ in range(count - 1):
         last = points.take_along_dim(chosen[-1][..., None], dim=1)
         gaps = gaps.fmin(squared_distances(last, points)[:, 0]).scatter(1, chosen[-1], -1.0)

@@ -16,6 +16,7 @@ from .dispatch import (
     TRITON_NEIGHBOURS,
     has_kernel,
     has_triton,
+    is_compiling_put_off,
     is_exporting,
     new_indices,
     operator,
@@ -24,6 +25,12 @@ from .dispatch import (
 from .kernels import neighbours as kernels
 from .kernels.launch import launch
 from .kernels.tree_search import search_tree, tree_pays
+from .uncompiled import tree_knn
+
+# With more pairs of a query and a point in one cloud, a tree on the CPU beats the twin anywhere.
+_MANY_PAIRS = 2**24
+# With more points than this, compiling the kernel is quicker than doing without.
+_WORTH_COMPILING = 2**21
 
 
 def knn(
@@ -66,8 +73,25 @@ def _knn(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
         return triton_kernels().knn(points, k, queries, exclude_self)
     if has_kernel(points):
         return _knn_kernel(points, k, queries, exclude_self)
+    if is_compiling_put_off() and points.is_cpu and _needs_tree(points, k, queries):
+        return _knn_while_uncompiled(points, k, queries, exclude_self)
     with full_precision(points):
         return knn_twin(points, k, queries, exclude_self)
+
+
+def _needs_tree(points: Tensor, k: int, queries: Tensor) -> bool:
+    _, size, channels = points.shape
+    return channels == 3 and size > k + 1 and size * queries.shape[1] > _MANY_PAIRS
+
+
+def _knn_while_uncompiled(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
+    measurable = all(each.abs().max() < 1e18 for each in (points, queries))
+    if measurable and points.shape[1] <= _WORTH_COMPILING:
+        pairs = zip(points, queries, strict=True)
+        tried = [tree_knn(cloud, k, asked, exclude_self) for cloud, asked in pairs]
+        if len(found := [each for each in tried if each is not None]) == len(points):
+            return torch.stack(found)
+    return _knn_kernel(points, k, queries, exclude_self)
 
 
 def _scores(queries: Tensor, points: Tensor) -> Tensor:
@@ -89,9 +113,18 @@ def knn_twin(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Ten
         if is_exporting():  # ONNX has no stable sort, but its TopK has our tie rule.
             found.append(scores.topk(k, largest=False).indices)
         else:
-            found.append(scores.argsort(dim=2, stable=True)[..., :k].clone())
+            found.append(_lowest(scores, k))
         done += chunk.shape[1]
     return torch.cat(found, dim=1)
+
+
+def _lowest(scores: Tensor, k: int) -> Tensor:
+    """The first k of a stable sort. `topk` breaks ties at will, so it only finds the k-th score."""
+    size, limit = scores.shape[2], scores.topk(k, largest=False).values[..., -1:]
+    columns = torch.arange(size, dtype=torch.int32, device=scores.device)
+    ranks = (columns - size).where(scores < limit, columns.where(scores == limit, size))
+    chosen = ranks.topk(k, largest=False).indices
+    return chosen.gather(2, scores.gather(2, chosen).argsort(dim=2, stable=True))
 
 
 def _knn_kernel(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
