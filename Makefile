@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test benchmark gpu-check
 
 demo: .venv/installed
 	$(BIN)/sgg demo
@@ -16,6 +16,13 @@ test: .venv/installed-dev
 benchmark: .venv/installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[benchmark]"
 	$(BIN)/python -m benchmarks
+
+# On a machine with a CUDA GPU: the tests that use it, and then its figures.
+gpu-check: .venv/installed-dev
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch finds no GPU")'
+	-$(BIN)/sgg doctor --device cuda
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/pytest -q -n 4 -k "cuda or triton or gpu"
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \

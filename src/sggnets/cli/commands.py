@@ -1,8 +1,12 @@
 """The commands. Each imports what it needs when it runs, so that help comes at once."""
 
+from collections.abc import Callable
+
 from cyclopts import App, Parameter
 
 from .. import __version__
+from .devices import with_device
+from .doctor import doctor
 from .prediction import embed, export, predict, show
 from .process import answering_soon
 from .reproduce import reproduce
@@ -14,9 +18,18 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=()),
 )
-predict, embed = answering_soon()(predict), answering_soon()(embed)
-for place, command in enumerate(
-    (demo, inspect, train, evaluate, predict, embed, show, export, reproduce)
-):
-    app.command(command, sort_key=place)  # type: ignore[call-overload]
+_COMMANDS: list[Callable[..., None]] = [
+    with_device(demo),
+    inspect,
+    with_device(train),
+    with_device(evaluate),
+    with_device(answering_soon()(predict)),
+    with_device(answering_soon()(embed)),
+    show,
+    export,
+    with_device(reproduce),
+    doctor,
+]
+for place, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=place)
 app.command(import_checkpoint, name="import", sort_key=place + 1)

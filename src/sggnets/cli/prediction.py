@@ -23,10 +23,13 @@ from .records import (
 
 def _open(model: str, network: str | None, up: Axis | None) -> Any:
     from ..inference.predictor import load
+    from ..ops.dispatch import stop_putting_off
 
     prepare_process(PREDICTION_BLOCK)
     find_modules_here()
     predictor = load(model, network=network)
+    if predictor.config.pipeline.tiling:  # Without the kernels, a scene takes far too long.
+        stop_putting_off()
     if predictor.assumed_up and up is None:
         note(f"This model assumes that {predictor.assumed_up} is up; if it is not, add --up.")
     return predictor

@@ -64,6 +64,7 @@ def train(
     resume: bool = False,
     accept_terms: bool = False,
     tensorboard: bool = False,
+    compile: bool = False,
     **options: Unpack[TrainOptions],
 ) -> None:
     """Train a network, and save it in a run folder.
@@ -75,6 +76,7 @@ def train(
         resume: Go on with the run in --out from where it stopped.
         accept_terms: Download a benchmark whose terms you have accepted.
         tensorboard: Also write TensorBoard logs.
+        compile: Train through torch.compile. It is for long runs on a GPU.
     """
     from ..training import start
 
@@ -92,6 +94,7 @@ def train(
             resume=resume,
             accept_terms=accept_terms,
             tensorboard=tensorboard,
+            compile=compile,
             **given,
         )
     except KeyboardInterrupt:

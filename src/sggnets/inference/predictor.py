@@ -18,7 +18,7 @@ from ..runs.folder import NetworkCode, read_run
 from ..tasks import Classification, Segmentation
 from ..tasks.base import device_of
 from .batching import in_batches
-from .devices import default_device
+from .devices import Device, Placement, advising_on_memory, choose_device, is_automatic
 
 Source = Cloud | str | PathLike[str] | Array | torch.Tensor
 Result = Classification | Segmentation
@@ -51,8 +51,10 @@ class Predictor:
     - `colour_range`, `intensity_range`: The highest value, for clouds that declare none.
     """
 
-    def __init__(self, config: RunConfig, model: PointNetwork) -> None:
-        self.config, self.model = config, model.eval()
+    def __init__(
+        self, config: RunConfig, model: PointNetwork, *, may_use_gpu: bool = False
+    ) -> None:
+        self.config, self.model, self._may_use_gpu = config, model.eval(), may_use_gpu
 
     @property
     def class_names(self) -> list[str]:
@@ -111,9 +113,9 @@ class Predictor:
         task = self.config.task
         number = task.category_number(category)
 
-        def results(inputs: Sequence[_Input]) -> Iterator[Result]:
+        def results(model: PointNetwork, inputs: Sequence[_Input]) -> Iterator[Result]:
             samples = [prepared.sample._replace(category=number) for prepared, _ in inputs]
-            answers = task.answer(self.model, self.config.pipeline, samples, progress=True)
+            answers = task.answer(model, self.config.pipeline, samples, progress=True)
             for answer, (prepared, file) in zip(answers, inputs, strict=True):
                 result = task.result(answer, prepared)
                 yield result.for_rows(file) if file and isinstance(result, Segmentation) else result
@@ -142,11 +144,11 @@ class Predictor:
         self, clouds: Iterable[Source], *, keep_going: bool = False, **stated: Unpack[Stated]
     ) -> Iterator[Array | InputError]:
         """`embed` for each cloud, as `predict_many` is to `predict`."""
-        model, pipeline = self.model, self.config.pipeline
+        pipeline = self.config.pipeline
         if pipeline.tiling:
             raise InputError("a model of scenes has no embedding of a whole cloud")
 
-        def vectors(inputs: Sequence[_Input]) -> Iterable[Array]:
+        def vectors(model: PointNetwork, inputs: Sequence[_Input]) -> Iterable[Array]:
             samples = [prepared.sample for prepared, _ in inputs]
             batch, _ = pipeline.network_input(
                 samples, device_of(model), reorder=not model.order_free
@@ -157,7 +159,7 @@ class Predictor:
 
     def _apply(
         self,
-        compute: Callable[[Sequence[_Input]], Iterable[Output]],
+        compute: Callable[[PointNetwork, Sequence[_Input]], Iterable[Output]],
         clouds: Iterable[Source],
         stated: Conventions,
         keep_going: bool,
@@ -175,12 +177,18 @@ class Predictor:
         def size(item: _Input | InputError) -> int:
             return len(item.prepared.places) if isinstance(item, _Input) else 0
 
+        placement = Placement(self.model, self.config.pipeline, automatic=self._may_use_gpu)
+
+        def answers(inputs: list[_Input]) -> list[Output]:
+            points = sum(map(size, inputs))
+            return placement.apply(lambda model: list(compute(model, inputs)), len(inputs), points)
+
         for batch in in_batches(map(attempt, clouds), self.config.pipeline, size):
             inputs = [item for item in batch if isinstance(item, _Input)]
             outputs: list[Output | InputError]
             try:
-                with torch.inference_mode():
-                    outputs = list(compute(inputs)) if inputs else []
+                with torch.inference_mode(), advising_on_memory():
+                    outputs = list(answers(inputs)) if inputs else []
             except InputError as error:  # A scene that does not fit; it is alone in its batch.
                 if not keep_going:
                     raise
@@ -213,16 +221,19 @@ class Predictor:
 
 def load(
     run: str | PathLike[str],
-    device: str | torch.device | None = None,
+    device: Device = None,
     *,
     network: NetworkCode = None,
 ) -> Predictor:
     """Open a run folder, or a shipped model such as "modelnet40".
 
     Args:
-        device: By default CUDA if there is one.
+        device: Such as "cpu" or "cuda:1". By default the network stays on the CPU, and a call with
+            hundreds of clouds or a large scene runs a copy of it on a GPU, if one works.
         network: For a network of your own that is not registered in this process: its factory, or
             "package.module:factory". A run folder alone never has code imported.
     """
     config, model = read_run(run, network)
-    return Predictor(config, model.to(device or default_device()))
+    if is_automatic(device):
+        return Predictor(config, model, may_use_gpu=True)
+    return Predictor(config, model.to(choose_device(device)))

@@ -14,6 +14,7 @@ from ..nn.layers import Chain, Dense, apply_with_shared, join, pool_edges
 from ..nn.penalties import add_penalty
 from ..ops._common import at_least_float32, full_precision
 from ..ops.frames import quaternion_rotations
+from ..ops.host import constant
 from .base import Backbone, ModelConfig, Plugin
 
 SLOPE = 0.2
@@ -58,7 +59,7 @@ class Disentangler(nn.Module):
         if self.training:
             return quaternion_rotations(like.new_empty(batch, count, 4).normal_())
         numbers = torch.arange(1, count + 1, dtype=like.dtype, device=like.device)[:, None]
-        return quaternion_rotations((self.scatter * numbers * like.new_tensor(_SCATTER)).sin())
+        return quaternion_rotations((self.scatter * numbers * constant(_SCATTER, like)).sin())
 
     def _encode(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         rotations = self.rotations(patches, *patches.shape[:2])

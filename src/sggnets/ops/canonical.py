@@ -13,8 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ._common import check_points, full_precision
-from .dispatch import has_kernel, is_exporting, operator
+from .dispatch import can_use_host, has_kernel, is_exporting, operator
 from .gather import gather
+from .host import constant, send
 from .kernels.canonical import TIE, first_anchors
 from .kernels.launch import launch
 
@@ -55,7 +56,7 @@ def anchored_pose(points: Tensor, up: int | None = None) -> Pose:
 
 
 def _waves(points: Tensor) -> Tensor:
-    return (points @ points.new_tensor(_WAVES) + points.new_tensor(_PHASES)).sin()
+    return (points @ constant(_WAVES, points) + constant(_PHASES, points)).sin()
 
 
 def _farthest(vectors: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,6 +80,8 @@ def _frames(first: Tensor, second: Tensor) -> Tensor:
 @operator("anchor_frames", lambda unit, _: unit.new_empty(unit.shape[0], 3, 3), synchronises=True)
 def _anchor_frames(unit: Tensor, up: int | None) -> Tensor:
     """The first axis goes to the farthest point, the second to that farthest from the first."""
+    if can_use_host(unit):
+        return send(_anchor_frames(unit.cpu(), up), unit.device)
     if has_kernel(unit):
         frames, tied = unit.new_empty(len(unit), 3, 3), torch.empty(len(unit), dtype=torch.bool)
         arguments = unit, -1 if up is None else up, frames, tied

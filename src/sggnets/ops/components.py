@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from .checks import check_range
-from .dispatch import has_kernel
+from .dispatch import can_use_host, has_kernel
+from .host import send
 from .kernels import components as kernels
 from .kernels.launch import launch
 
@@ -16,6 +17,8 @@ def connected_components(neighbours: Tensor) -> Tensor:
         neighbours int64 `[B, N, K]` -> int64 `[B, N]`
     """
     batch, size, k = neighbours.shape
+    if can_use_host(neighbours):
+        return send(connected_components(neighbours.cpu()), neighbours.device)
     if not has_kernel(neighbours.new_empty(0, dtype=torch.float32)):
         return connected_components_twin(neighbours)
     check_range("neighbours", neighbours, 0, size - 1)

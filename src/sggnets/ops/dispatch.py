@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .approval import is_approved
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,7 +38,7 @@ def use_twins() -> AbstractContextManager[None]:
 
 
 def use_triton() -> AbstractContextManager[None]:
-    """Inside this block, operators on CUDA run their Triton kernels, which no GPU has tested."""
+    """Inside this block, operators on CUDA run their Triton kernels, even without `sgg doctor`."""
     return _using("triton")
 
 
@@ -53,6 +54,12 @@ def put_off_compiling(seconds: float) -> Iterator[None]:
         yield
     finally:
         _compile_from = before
+
+
+def stop_putting_off() -> None:
+    """For a job that turns out to be long."""
+    global _compile_from
+    _compile_from = None
 
 
 def is_compiling_put_off() -> bool:
@@ -86,12 +93,21 @@ def has_kernel(tensor: Tensor) -> bool:
 
 
 def has_triton(tensor: Tensor) -> bool:
+    if not is_eager() or tensor.dtype == torch.float64:
+        return False
+    if _backend == "triton":
+        return tensor.is_cuda or triton_kernels().INTERPRETED
     return (
-        is_eager()
-        and _backend == "triton"
-        and tensor.dtype != torch.float64
-        and (tensor.is_cuda or triton_kernels().INTERPRETED)
+        tensor.is_cuda
+        and _backend == "default"
+        and is_approved(tensor.device.index)
+        and not torch.are_deterministic_algorithms_enabled()  # Their gradients add in any order.
     )
+
+
+def can_use_host(tensor: Tensor) -> bool:
+    """Whether it is on a GPU, and the CPU's kernels may do a job for it. See `host`."""
+    return is_eager() and not (tensor.is_cpu or tensor.is_meta) and _backend != "twin"
 
 
 def new_indices(like: Tensor, *shape: int) -> Tensor:

@@ -10,6 +10,7 @@ from ._common import at_least_float32, check_points, squared_distances
 from .checks import as_indices, check_count, check_range
 from .dispatch import (
     TRITON_POINTS,
+    can_use_host,
     has_kernel,
     has_triton,
     is_exporting,
@@ -17,6 +18,7 @@ from .dispatch import (
     operator,
     triton_kernels,
 )
+from .host import send
 from .kernels import sampling as kernels
 from .kernels.launch import launch
 from .kernels.simd import LANES
@@ -51,12 +53,20 @@ def farthest_points(points: Tensor, count: int, start: Tensor | None = None) -> 
     return (torch.ops.sggnets.farthest_points if exporting else _sample)(points, count, start)
 
 
-@operator("farthest_points", lambda points, count, _: new_indices(points, points.shape[0], count))
+@operator(
+    "farthest_points",
+    lambda points, count, _: new_indices(points, points.shape[0], count),
+    synchronises=True,
+)
 def _sample(points: Tensor, count: int, start: Tensor) -> Tensor:
     batch, size, _ = points.shape
     check_range("start", start, 0, size - 1)
     if has_triton(points) and size <= TRITON_POINTS:
         return triton_kernels().farthest_points(points, count, start)
+    if can_use_host(points):
+        # The starts arrive while the host waits for the points, which follow them in the stream.
+        start = start.to("cpu", non_blocking=points.is_cuda)
+        return send(_sample(points.cpu(), count, start), points.device)
     if not has_kernel(points):
         return farthest_points_twin(points, count, start)
     out = torch.empty(batch, count, dtype=torch.int64)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from .dispatch import has_kernel
 from .eigen import eigenvectors
+from .host import constant
 from .kernels import eigen as kernels
 from .kernels.launch import launch
 
@@ -25,7 +26,7 @@ def principal_axes(centred: Tensor, *, upright: bool = False) -> Tensor:
     """Axes by falling variance. With `upright`, the first coordinate axis stays the first."""
     covariance = centred.mT @ centred
     if upright:  # Cut the first axis loose, and give it the most variance.
-        level = covariance.new_tensor([0.0, 1.0, 1.0])
+        level = constant([0.0, 1.0, 1.0], covariance)
         covariance = covariance * level * level[:, None]
         covariance = covariance + (1 + 2 * _trace(covariance)) * (1 - level) * (1 - level[:, None])
     return eigenvectors(covariance)
@@ -48,7 +49,7 @@ def orient(axes: Tensor, centred: Tensor, *, upright: bool = False, noise: float
     if noise:
         skewness = skewness + noise * torch.randn_like(skewness)
     if upright:
-        skewness = skewness + skewness.new_tensor([1e9, 0.0, 0.0])
+        skewness = skewness + constant([1e9, 0.0, 0.0], skewness)
     signs = 1 - 2 * (skewness < 0).to(axes.dtype)
     a, b, c = (axes * signs[:, None]).unbind(2)
     mirrored = (torch.linalg.cross(a, b) * c).sum(1, keepdim=True) < 0
@@ -80,7 +81,7 @@ def face_axes(centred: Tensor, normals: Tensor, *, upright: bool = False) -> Ten
         axes = turn_to_faces_twin(moments, pairs, axes)
     variances = (axes * (covariance @ axes)).sum(1)
     if upright:
-        variances = variances + variances.new_tensor([1e30, 0.0, 0.0])
+        variances = variances + constant([1e30, 0.0, 0.0], variances)
     first, second = axes.gather(2, variances.topk(2).indices[:, None].expand(-1, 3, -1)).unbind(2)
     return torch.stack([first, second, torch.linalg.cross(first, second)], dim=2)
 

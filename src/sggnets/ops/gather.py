@@ -35,7 +35,9 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
         # Looking a row's number up, where adding would do, makes any device refuse a bad index.
         numbers = torch.arange(batch * size, device=values.device).view(batch, size)
         chosen = numbers.gather(1, indices.reshape(batch, -1)).flatten()
-        rows = values.reshape(-1, channels).index_select(0, chosen)
+        # The gradient adds up in the table's type, and half precision would lose most terms.
+        table = at_least_float32(values) if values.requires_grad else values
+        rows = table.reshape(-1, channels).index_select(0, chosen).to(values.dtype)
     return rows.view(*indices.shape, channels)
 
 

@@ -14,6 +14,7 @@ from ._common import (
 from .checks import check_count, check_queries
 from .dispatch import (
     TRITON_NEIGHBOURS,
+    can_use_host,
     has_kernel,
     has_triton,
     is_compiling_put_off,
@@ -22,13 +23,15 @@ from .dispatch import (
     operator,
     triton_kernels,
 )
+from .host import send
 from .kernels import neighbours as kernels
 from .kernels.launch import launch
 from .kernels.tree_search import search_tree, tree_pays
 from .uncompiled import tree_knn
 
-# With more pairs of a query and a point in one cloud, a tree on the CPU beats the twin anywhere.
-_MANY_PAIRS = 2**24
+# The twin and the Triton kernel measure every pair of a query and a point. With more than these in
+# one cloud, the search is left to a tree on the CPU.
+_TWIN_PAIRS, _TRITON_PAIRS = 2**24, 2**30
 # With more points than this, compiling the kernel is quicker than doing without.
 _WORTH_COMPILING = 2**21
 
@@ -67,26 +70,36 @@ def knn(
     return _knn(points, k, queries, exclude_self)
 
 
-@operator("knn", lambda points, k, queries, _: new_indices(queries, *queries.shape[:2], k))
+@operator(
+    "knn",
+    lambda points, k, queries, _: new_indices(queries, *queries.shape[:2], k),
+    synchronises=True,
+)
 def _knn(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
-    if has_triton(points) and points.shape[2] == 3 and k <= TRITON_NEIGHBOURS:
+    if (
+        has_triton(points)
+        and points.shape[2] == 3
+        and k <= TRITON_NEIGHBOURS
+        and not _needs_tree(points, queries, _TRITON_PAIRS)
+    ):
         return triton_kernels().knn(points, k, queries, exclude_self)
     if has_kernel(points):
         return _knn_kernel(points, k, queries, exclude_self)
-    if is_compiling_put_off() and points.is_cpu and _needs_tree(points, k, queries):
+    if can_use_host(points) and _needs_tree(points, queries, _TWIN_PAIRS):
+        return send(_knn(points.cpu(), k, queries.cpu(), exclude_self), points.device)
+    if is_compiling_put_off() and points.is_cpu and _needs_tree(points, queries, _TWIN_PAIRS):
         return _knn_while_uncompiled(points, k, queries, exclude_self)
     with full_precision(points):
         return knn_twin(points, k, queries, exclude_self)
 
 
-def _needs_tree(points: Tensor, k: int, queries: Tensor) -> bool:
-    _, size, channels = points.shape
-    return channels == 3 and size > k + 1 and size * queries.shape[1] > _MANY_PAIRS
+def _needs_tree(points: Tensor, queries: Tensor, most_pairs: int) -> bool:
+    return points.shape[2] == 3 and points.shape[1] * queries.shape[1] > most_pairs
 
 
 def _knn_while_uncompiled(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
     measurable = all(each.abs().max() < 1e18 for each in (points, queries))
-    if measurable and points.shape[1] <= _WORTH_COMPILING:
+    if measurable and k + 1 < points.shape[1] <= _WORTH_COMPILING:
         pairs = zip(points, queries, strict=True)
         tried = [tree_knn(cloud, k, asked, exclude_self) for cloud, asked in pairs]
         if len(found := [each for each in tried if each is not None]) == len(points):

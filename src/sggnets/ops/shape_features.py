@@ -15,10 +15,11 @@ from torch import Tensor
 
 from .canonical import anchored_pose, outermost
 from .descriptor import edge_descriptor
-from .dispatch import has_kernel
+from .dispatch import can_use_host, has_kernel
 from .farthest_points import farthest_points
 from .frames import face_axes
 from .gather import gather
+from .host import send
 from .kernels.launch import launch
 from .kernels.shape_features import SOFTENING, describe_points, normal_tensors, widen_descriptor
 from .knn import knn
@@ -88,6 +89,9 @@ def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool)
         up: The coordinate axis that stays as it is, and becomes the first.
         keep_units: Do not scale the sample to a root-mean-square radius of 1.
     """
+    if can_use_host(points):  # A GPU would need a thousand launches, most on 3 x 3 matrices.
+        shape = describe_shape(points.cpu(), count, up, keep_units)
+        return Shape._make(send(part, points.device) for part in shape)
     pose = anchored_pose(points, up)
     cloud = pose.points.to(points.dtype)
     order = farthest_points(cloud, count, outermost(cloud))

@@ -6,7 +6,8 @@ from torch import Tensor
 from .. import ops
 from ..nn.layers import interpolate
 from ..ops.canonical import anchored_pose, outermost
-from ..ops.dispatch import is_exporting
+from ..ops.dispatch import can_use_host, is_exporting
+from ..ops.host import send
 
 _MOST_CANDIDATES = 2**18
 
@@ -16,6 +17,8 @@ def even_sample(points: Tensor, count: int) -> Tensor:
 
     A smaller cloud gives all its points, over and over.
     """
+    if can_use_host(points):
+        return send(even_sample(points.cpu(), count), points.device)
     exporting = is_exporting()
     if not exporting and len(points) == 1 and points.shape[1] > _MOST_CANDIDATES:
         candidates = _scattered_rows(points[0])

@@ -113,6 +113,12 @@ class TrainConfig:
         None, "Passes over the data: 30, or up to 200 on a small set.", 1
     )
     batch_size: int = _optimise(32, "Clouds in a step, over all processes.", 1)
+    accumulate: int = _optimise(
+        1,
+        "Take each batch in this many pieces, each with its own norm statistics, to save memory. "
+        "It doubles by itself when a single GPU runs out.",
+        1,
+    )
     optimizer: Literal["adamw", "muon", "adam", "sgd"] = _optimise(
         "adamw", "adam and sgd decay all parameters, by an L2 term in the gradient."
     )

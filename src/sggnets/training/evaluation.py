@@ -19,6 +19,7 @@ from ..data.framing import fit_pipeline
 from ..data.identity import TrainedOn
 from ..data.sources import make_request, read_dataset
 from ..errors import InputError
+from ..inference.devices import Device, Placement, advising_on_memory, is_automatic
 from ..io.cloud import label_name
 from ..io.columns import NotACloud
 from ..io.progress import progress_bar
@@ -61,6 +62,7 @@ def evaluate(
     seed: int = 0,
     accept_terms: bool = False,
     network: NetworkCode = None,
+    device: Device = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Score the answers that `predict` gives on a test split, for every point of it.
@@ -78,6 +80,7 @@ def evaluate(
         seed: Of the rotations. The same seed gives the same answer.
         accept_terms: Download a benchmark whose terms you have accepted.
         network: The code of a network of your own, as for `load`.
+        device: Where a run is scored, as for `load`. A module stays where it is.
         **options: Training's options for the data where this data differs, such as `columns` and
             `label_field`. For a module, any of `load_dataset`'s.
 
@@ -95,7 +98,8 @@ def evaluate(
     stated = Conventions(request.columns, up, units, request.colour_range, request.intensity_range)
     tallies: dict[Rotation, Tally] = {}
     counts: Counter[str] = Counter()
-    with join_processes() as processes:
+    with join_processes(device, start_on_cpu=True) as processes, advising_on_memory():
+        automatic = is_automatic(device) and processes.size == 1 and not isinstance(run, nn.Module)
         if isinstance(run, nn.Module):
             subjects = iter([_from_module(run, data, request, of_the_run, accept_terms)])
         elif of_the_run:
@@ -111,8 +115,9 @@ def evaluate(
             data_up = up or (None if own_data and not config.pipeline.tiling else examples.up)
             source = _Questions(subject, examples, asked, replace(stated, up=data_up), processes)
             matrices = draw_rotations(config, rotations, len(examples.readers), seed)
-            with evaluating(subject.model):
-                found = score(subject.model, config, source, matrices, processes)
+            placement = Placement(subject.model, config.pipeline, automatic=automatic)
+            with evaluating(model := placement.model_for(len(examples.readers) * len(rotations))):
+                found = score(model, config, source, matrices, processes)
             counts += source.totals()
             for name, tally in found.items():
                 if tallies.setdefault(name, tally) is not tally:

@@ -4,18 +4,19 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..errors import InputError
-from ..inference.devices import has_bfloat16
+from ..inference.devices import advising_on_memory, has_bfloat16
 from ..io.progress import progress_bar
 from ..models import PointNetwork
-from ..pipeline.batch import IGNORED
+from ..ops.host import send
+from ..pipeline.batch import IGNORED, Batch
 from ..runs.folder import seed_torch, write_weights
 from ..tasks.base import LossOptions
 from .batches import augmented, draw_batch, steps_per_epoch
@@ -27,12 +28,23 @@ from .processes import Processes
 from .scoring import Question, draw_rotations, score
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
+# The norms' momentum changes at each of these, and each change would be compiled anew.
+_STEPS_BEFORE_COMPILING = 10
+_TO_NEED_LESS = "raise `accumulate`, or lower `batch_size` or `points`"
 
 
 class Trainer:
     """Every random draw is seeded by the step, so a resumed run is the run that was interrupted."""
 
-    def __init__(self, plan: Plan, model: PointNetwork, log: Log, processes: Processes) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        model: PointNetwork,
+        log: Log,
+        processes: Processes,
+        *,
+        compile: bool = False,
+    ) -> None:
         self.plan, self.config, self.log, self.processes = plan, plan.config, log, processes
         config, device = plan.config, processes.device
         # In bfloat16, a network that measures distances by products finds wrong neighbours.
@@ -45,6 +57,8 @@ class Trainer:
         if (log.folder / CHECKPOINT).is_file():
             self.position = load_checkpoint(log.folder, model, self.optimisers)
         self.network = processes.parallel(model, may_skip_parameters=not model.built_in)
+        self.compiled = torch.compile(self.network) if compile else self.network
+        self.pieces = config.accumulate
         # A user's norms keep their own momentum, unless the recipe schedules it.
         schedules = model.built_in or config.halve_norm_momentum
         kinds = nn.BatchNorm1d | nn.BatchNorm2d
@@ -62,7 +76,8 @@ class Trainer:
             task = bar.add_task("Training", total=steps, completed=position.step)
             while position.step < steps:
                 began = time.monotonic()
-                self._step()
+                with advising_on_memory(_TO_NEED_LESS):
+                    self._step()
                 position.step += 1
                 position.seconds += time.monotonic() - began
                 ended = position.step % self.steps_per_epoch == 0
@@ -92,21 +107,13 @@ class Trainer:
     def _step(self) -> None:
         config, processes, step = self.config, self.processes, self.position.step
         seed_torch(config.seed, 1 + step, processes.rank, device=processes.device)
-        batch = draw_batch(self.plan, step, processes.rank, processes.size).to(processes.device)
-        points, features, labels, category = inputs = augmented(self.plan, batch)
-        assert labels is not None
+        # On the CPU, whose kernels sample a batch sooner than a GPU could be told how to.
+        batch = draw_batch(self.plan, step, processes.rank, processes.size)
+        inputs = augmented(self.plan, batch)
         self.network.train()
         for norm in self.norms:
             norm.momentum = norm_momentum(config, step, self.steps_per_epoch)
-        with torch.autocast(processes.device.type, torch.bfloat16, enabled=self.bfloat16):
-            logits, penalty = self.network(points, features, category, with_penalty=True)
-        truth = inputs._replace(category=batch.category)  # Even where the network is not told it.
-        loss = self.plan.run.task.loss(logits, truth, self.loss_options) + penalty
-        loss.backward()
-
-        count = (labels != IGNORED).sum()
-        sums = torch.stack([loss.detach() * count, (logits.argmax(-1) == labels).sum(), count])
-        totals = processes.add_up(sums).tolist()
+        totals = processes.add_up(self._fit_in_memory(inputs, batch.category)).tolist()
         if not np.isfinite(totals[0]):
             raise InputError(f"the loss is not finite at step {step}; lower `learning_rate`")
         self.position.sums = [a + b for a, b in zip(self.position.sums, totals, strict=True)]
@@ -115,6 +122,46 @@ class Trainer:
                 group["lr"] = learning_rate(config, step, self.steps_per_epoch, self.epochs)
             optimiser.step()
             optimiser.zero_grad()
+
+    def _fit_in_memory(self, inputs: Batch, category: Tensor | None) -> Tensor:
+        """`_accumulate`, in twice as many pieces each time that the GPU's memory runs out."""
+        most = max(1, len(inputs.points) // 2)  # A batch norm needs two clouds.
+        while True:
+            try:
+                return self._accumulate(inputs, category, min(self.pieces, most))
+            except torch.OutOfMemoryError:
+                # Other processes may be waiting for this one's gradients.
+                if self.pieces >= most or self.processes.size > 1:
+                    raise
+            self.pieces *= 2
+            self.model.zero_grad()
+            self.log.say(f"The GPU's memory is short: going on with `accumulate` {self.pieces}.")
+
+    def _accumulate(self, inputs: Batch, category: Tensor | None, pieces: int) -> Tensor:
+        """Add up a batch's gradients. Gives the sums of the loss, right answers and labels."""
+        processes, size, sums = self.processes, len(inputs.points), []
+        for piece in range(pieces):
+            rows = slice(size * piece // pieces, size * (piece + 1) // pieces)
+            *parts, truth = (
+                None if part is None else send(part[rows], processes.device)
+                for part in (*inputs, category)
+            )
+            last = piece == pieces - 1
+            with nullcontext() if last else processes.keeping_gradients(self.network):
+                sums.append(self._learn(Batch._make(parts), truth, (rows.stop - rows.start) / size))
+        return torch.stack(sums).sum(0)
+
+    def _learn(self, inputs: Batch, true_category: Tensor | None, share: float) -> Tensor:
+        points, features, labels, category = inputs
+        assert labels is not None
+        network = self.network if self.position.step < _STEPS_BEFORE_COMPILING else self.compiled
+        with torch.autocast(self.processes.device.type, torch.bfloat16, enabled=self.bfloat16):
+            logits, penalty = network(points, features, category, with_penalty=True)
+        truth = inputs._replace(category=true_category)  # Even where the network is not told it.
+        loss = self.plan.run.task.loss(logits, truth, self.loss_options) + penalty
+        (share * loss).backward()
+        count = (labels != IGNORED).sum()
+        return torch.stack([loss.detach() * count, (logits.argmax(-1) == labels).sum(), count])
 
     def _end_epoch(self) -> bool:
         """Validate and log, and save the weights if they are the best so far."""

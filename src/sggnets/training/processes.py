@@ -4,16 +4,16 @@ import gc
 import importlib
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from ..inference.devices import default_device
+from ..inference.devices import CPU, Device, choose_device, is_automatic
 
 _groups_made = count()
 
@@ -60,6 +60,11 @@ class Processes(NamedTuple):
         for buffer in model.buffers() if self.size > 1 else ():
             dist.broadcast(buffer, 0)
 
+    def keeping_gradients(self, network: nn.Module) -> AbstractContextManager[None]:
+        """A pass inside this block shares none. `network` is what `parallel` gave."""
+        parallel = isinstance(network, nn.parallel.DistributedDataParallel)
+        return cast(Any, network).no_sync() if parallel else nullcontext()
+
     def parallel(self, model: nn.Module, *, may_skip_parameters: bool) -> nn.Module:
         if self.size == 1:
             return model
@@ -75,13 +80,27 @@ def _rendezvous() -> tuple[Any, int, int]:
     return next(dist.rendezvous("env://"))  # type: ignore[attr-defined]
 
 
+def _own_device(asked: Device, start_on_cpu: bool) -> torch.device:
+    if is_automatic(asked):
+        if dist.is_initialized() or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            # One process must not fall back to the CPU while the others wait on their GPUs.
+            asked = "cuda" if torch.cuda.is_available() else CPU
+        elif start_on_cpu:
+            return CPU
+    local_rank = os.environ.get("LOCAL_RANK")
+    return choose_device(asked, None if local_rank is None else int(local_rank))
+
+
 @contextmanager
-def join_processes() -> Iterator[Processes]:
-    """In the caller's process group if there is one; else, under torchrun, in one of our own."""
-    device = default_device()
+def join_processes(asked: Device = None, *, start_on_cpu: bool = False) -> Iterator[Processes]:
+    """In the caller's process group if there is one; else, under torchrun, in one of our own.
+
+    Args:
+        start_on_cpu: A single process that was given no device leaves the GPU alone for now.
+    """
+    device = _own_device(asked, start_on_cpu)
     with ExitStack() as stack:
         if device.type == "cuda":
-            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", device.index)))
             stack.enter_context(torch.cuda.device(device))
         if not dist.is_initialized() and int(os.environ.get("WORLD_SIZE", 1)) > 1:
             # Imported any later, its default arguments would keep the group alive for ever.

@@ -14,6 +14,7 @@ from ..data.dataset import Dataset
 from ..data.identity import TrainedOn, signatures
 from ..data.sources import read_dataset
 from ..errors import InputError
+from ..inference.devices import Device
 from ..io.files import PARTIAL
 from ..models import PointNetwork, list_models
 from ..models.registry import import_factory
@@ -51,6 +52,8 @@ def train(
     accept_terms: bool = False,
     tensorboard: bool = False,
     quiet: bool = False,
+    device: Device = None,
+    compile: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Train a network, and save it in a run folder. Nothing is chosen on the test split.
@@ -63,6 +66,8 @@ def train(
         accept_terms: Download a benchmark whose terms you have accepted.
         tensorboard: Also write TensorBoard logs.
         quiet: Report neither the data nor the epochs.
+        device: Such as "cpu" or "cuda:1". By default a GPU, if one works.
+        compile: Train through `torch.compile`. It is for long runs on a GPU.
         **options: The fields of `TrainConfig`, such as `model` and `epochs`. `model` may be a
             registered name, or "package.module:factory", which is imported.
 
@@ -74,13 +79,18 @@ def train(
     options = (read_options(config) if config else {}) | options
     if make_config(options).hold_out == ("six-fold",):
         options |= {"resume": resume, "accept_terms": accept_terms}
-        options |= {"tensorboard": tensorboard, "quiet": quiet}
+        options |= {
+            "tensorboard": tensorboard,
+            "quiet": quiet,
+            "device": device,
+            "compile": compile,
+        }
         del options["hold_out"]
         return {area: train(data, folder / area, hold_out=area, **options) for area in AREAS}
     if ":" in (options.get("model") or ""):
         import_factory(options["model"])
 
-    with join_processes() as processes, ExitStack() as stack:
+    with join_processes(device) as processes, ExitStack() as stack:
         if processes.is_first:
             stack.enter_context(locked(folder))
         earlier = read_config(folder) if resume and (folder / CONFIG).is_file() else None
@@ -108,7 +118,7 @@ def train(
             plan = plan._replace(run=earlier)
         if log.talks:
             log.say(*describe(summarise(dataset, plan)), f"Training {plan.run.model}.")
-        return _fit(plan, log, processes, is_new=earlier is None)
+        return _fit(plan, log, processes, is_new=earlier is None, compile=compile)
 
 
 def _new(folder: Path, options: dict[str, Any]) -> TrainConfig:
@@ -162,14 +172,16 @@ def _initial_network(plan: Plan, log: Log) -> PointNetwork:
     return model
 
 
-def _fit(plan: Plan, log: Log, processes: Processes, *, is_new: bool) -> dict[str, Any]:
+def _fit(
+    plan: Plan, log: Log, processes: Processes, *, is_new: bool, compile: bool
+) -> dict[str, Any]:
     folder, model = log.folder, _initial_network(plan, log)
     if not is_new:
         check_architecture(folder, plan.run, model)
     marks = signatures(plan.train.samples)[0]
     if plan.run.pipeline.resolution:
         plan = plan._replace(train=for_cropping(plan.train, plan.run.pipeline))
-    trainer = Trainer(plan, model, log, processes)
+    trainer = Trainer(plan, model, log, processes, compile=compile)
     processes.wait()  # All have found the folder as it was.
     if processes.is_first:
         for leftover in folder.glob(f"{PARTIAL}*"):
