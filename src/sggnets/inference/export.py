@@ -83,11 +83,16 @@ def export(
         raise InputError("export needs sggnets' [onnx] extra")
     from onnxscript import optimizer
 
-    from .onnx_operators import TRANSLATIONS
+    from .onnx_operators import inline_functions, keep_products_unfused, translations
 
     if Path(path).suffix.lower() != ".onnx":
         raise InputError(f"{path}: expected a name that ends in .onnx")
     config, model = read_run(run, network)
+    if model.whole_scenes:
+        raise InputError(
+            f"{run}: {config.model} cannot be exported, since its levels' sizes depend on the "
+            "cloud; train with another `model`, such as sggnet"
+        )
     target, graph = claim(Path(path), overwrite), _Graph(config, model).eval()
     example = _example(graph, 2, config.pipeline.points + 7)
     batch, size = torch.export.Dim("batch"), torch.export.Dim("points")
@@ -98,15 +103,16 @@ def export(
             kwargs=example,
             output_names=["probabilities"],
             dynamic_shapes=shapes,
-            custom_translation_table=TRANSLATIONS,
+            custom_translation_table=translations(order_free=model.order_free),
             opset_version=18,
             optimize=False,  # Its rewriting takes our epsilons for zeros, and removes them.
             verbose=False,
         )
         assert program is not None
-        optimizer.inline(program.model)
+        inline_functions(program.model)
         optimizer.fold_constants(program.model)
         optimizer.remove_unused_nodes(program.model)
+    keep_products_unfused(program.model.graph)
     for node in program.model.graph.all_nodes():  # The exporter notes source files' paths there.
         node.metadata_props.clear()
     described = {

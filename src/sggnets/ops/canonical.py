@@ -23,6 +23,8 @@ from .kernels.launch import launch
 SHAKE = 2e-3
 # Scoring tied anchors stops at this many pairs of an anchor and a point.
 _MOST_PAIRS = 2**27
+# An exported graph cannot search, so it scores this many of the farthest points, tied or not.
+_FEW = 8
 # Arbitrary waves, too short and too unrelated for any real shape to be in step with them.
 _WAVES = ((37.1, -23.9, 17.3), (-19.7, 41.3, 29.9), (27.7, 13.1, -43.7))
 _PHASES = (0.7, 2.3, 4.1)
@@ -80,6 +82,8 @@ def _frames(first: Tensor, second: Tensor) -> Tensor:
 @operator("anchor_frames", lambda unit, _: unit.new_empty(unit.shape[0], 3, 3), synchronises=True)
 def _anchor_frames(unit: Tensor, up: int | None) -> Tensor:
     """The first axis goes to the farthest point, the second to that farthest from the first."""
+    if is_exporting():
+        return best_of_few_frames(unit, up)
     if can_use_host(unit):
         return send(_anchor_frames(unit.cpu(), up), unit.device)
     if has_kernel(unit):
@@ -88,8 +92,6 @@ def _anchor_frames(unit: Tensor, up: int | None) -> Tensor:
         launch(first_anchors, *arguments, items=len(unit), work=50 * unit.shape[1])
     else:
         frames, tied = first_anchors_twin(unit, up)
-    if is_exporting():  # A graph cannot search; it takes the first of tied anchors.
-        return frames
     for cloud in tied.nonzero()[:, 0].tolist():
         axes = _tied_axes(unit[cloud]) if up is None else frames[:1, :, 0]
         frames[cloud] = _best_frame(unit[cloud], axes)
@@ -119,10 +121,15 @@ def _tied_axes(unit: Tensor) -> Tensor:
     axes = _tied_directions(unit, max(16, _MOST_PAIRS // len(unit)))
     if len(axes) == 0:
         return unit.new_tensor([[1.0, 0.0, 0.0]])
-    rings = _WAVES[1][1] * unit.square().sum(1) + _PHASES[0]
     chunks = axes.split(max(1, 2**20 // len(unit)))
-    scores = torch.cat([(_WAVES[0][0] * some @ unit.T + rings).sin().mean(1) for some in chunks])
+    scores = torch.cat([_axis_scores(unit, some) for some in chunks])
     return axes[scores >= scores.max() - TIE]
+
+
+def _axis_scores(unit: Tensor, axes: Tensor) -> Tensor:
+    """`[..., N, 3]` and `[..., A, 3]` -> `[..., A]`. No turn about an axis changes its score."""
+    rings = _WAVES[1][1] * unit.square().sum(-1) + _PHASES[0]
+    return (_WAVES[0][0] * axes @ unit.mT + rings[..., None, :]).sin().mean(-1)
 
 
 def _best_frame(unit: Tensor, axes: Tensor) -> Tensor:
@@ -139,6 +146,34 @@ def _best_frame(unit: Tensor, axes: Tensor) -> Tensor:
     chunks = candidates.split(max(1, 2**18 // len(unit)))
     scores = torch.cat([_waves(unit @ some).mean((1, 2)) for some in chunks])
     return candidates[scores.argmax()]
+
+
+def best_of_few_frames(unit: Tensor, up: int | None) -> Tensor:
+    """`_anchor_frames` in a fixed number of steps. It differs only where many anchors tie."""
+    rough = unit.float()  # Enough for scores, and ONNX Runtime's sine is slow in float64.
+    if up is None:
+        axes, tied = _few_farthest(unit)
+        first = _best(axes, _axis_scores(rough, axes.float()), tied)
+    else:
+        first = torch.eye(3, dtype=unit.dtype, device=unit.device)[up].expand(unit.shape[0], 3)
+    seconds, tied = _few_farthest(_across(unit, first))
+    frames = _frames(first[:, None].expand_as(seconds), seconds)
+    # `_waves`, with the points along rows.
+    waves = (frames.float() @ constant(_WAVES, rough)).mT.flatten(1, 2)
+    angles = waves @ rough.mT + constant(_PHASES * _FEW, rough)[:, None]
+    scores = angles.sin().mean(2).unflatten(1, (_FEW, 3)).mean(2)
+    return _frames(first, _best(seconds, scores, tied))
+
+
+def _few_farthest(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """The directions of the longest, `[B, _FEW, 3]`, and which of them tie with the first."""
+    vectors = F.pad(vectors, (0, 0, 0, _FEW))
+    lengths, rows = vectors.norm(dim=2).topk(_FEW)
+    return F.normalize(gather(vectors, rows), dim=2), lengths >= lengths[:, :1] - TIE
+
+
+def _best(directions: Tensor, scores: Tensor, tied: Tensor) -> Tensor:
+    return gather(directions, scores.where(tied, -2).argmax(1, keepdim=True))[:, 0]
 
 
 def outermost(points: Tensor) -> Tensor:

@@ -117,18 +117,42 @@ def _scores(queries: Tensor, points: Tensor) -> Tensor:
 
 
 def knn_twin(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
+    if is_exporting():
+        return _knn_exported(points, k, queries, exclude_self)
     far, done, found = torch.finfo(points.dtype).max, 0, []
     for chunk in query_chunks(queries, points):
         scores = _scores(chunk, points).nan_to_num(far)
         if exclude_self:
-            rows, columns = (torch.arange(size, device=points.device) for size in scores.shape[1:])
-            scores = scores.masked_fill(done + rows[:, None] == columns, torch.inf)
-        if is_exporting():  # ONNX has no stable sort, but its TopK has our tie rule.
-            found.append(scores.topk(k, largest=False).indices)
-        else:
-            found.append(_lowest(scores, k))
+            scores = scores.masked_fill(_is_self(scores, done), torch.inf)
+        found.append(_lowest(scores, k))
         done += chunk.shape[1]
     return torch.cat(found, dim=1)
+
+
+def _is_self(scores: Tensor, first: int) -> Tensor:
+    rows, columns = (torch.arange(size, device=scores.device) for size in scores.shape[1:])
+    return first + rows[:, None] == columns
+
+
+def _knn_exported(points: Tensor, k: int, queries: Tensor, exclude_self: bool) -> Tensor:
+    """ONNX's TopK has our tie rule. Its Where is slow, so NaN gets no rule here."""
+    if points.shape[2] == 3 and points.dtype == torch.float32:
+        scores = _distances_by_product(queries, points)
+    else:
+        scores = _scores(queries, points)
+    if exclude_self:
+        scores = scores + torch.where(_is_self(scores, 0), torch.inf, 0.0).to(scores.dtype)
+    return scores.topk(k, largest=False).indices
+
+
+def _distances_by_product(queries: Tensor, points: Tensor) -> Tensor:
+    """Squared, in two passes over the table and not eight. float64 can bear the cancellation."""
+    origin = points[:, :1].double()
+    queries, points = queries.double() - origin, points.double() - origin
+    own, others = (each.square().sum(2, keepdim=True) for each in (queries, points))
+    left = torch.cat([queries, own, torch.ones_like(own)], dim=2)
+    right = torch.cat([-2 * points, torch.ones_like(others), others], dim=2)
+    return (left @ right.mT).float()
 
 
 def _lowest(scores: Tensor, k: int) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 from .. import ops
 from ..nn.layers import interpolate
 from ..ops.canonical import anchored_pose, outermost
-from ..ops.dispatch import can_use_host, is_exporting
+from ..ops.dispatch import can_use_host, is_exporting, new_indices, operator
 from ..ops.host import send
 
 _MOST_CANDIDATES = 2**18
@@ -24,9 +24,19 @@ def even_sample(points: Tensor, count: int) -> Tensor:
         candidates = _scattered_rows(points[0])
         return candidates[even_sample(points[:, candidates], count)]
     posed = anchored_pose(points).points.float()
-    size = points.shape[1]
-    order = ops.farthest_points(posed, count if exporting else min(count, size), outermost(posed))
-    return order[:, torch.arange(count, device=order.device) % order.new_full((1,), size)]
+    # An exported graph has it as one operator, which learns the cloud's size when it runs.
+    return (torch.ops.sggnets.even_sample if exporting else _sample)(posed, count, outermost(posed))
+
+
+@operator(
+    "even_sample",
+    lambda posed, count, _: new_indices(posed, posed.shape[0], count),
+    synchronises=True,
+)
+def _sample(posed: Tensor, count: int, start: Tensor) -> Tensor:
+    size = posed.shape[1]
+    order = ops.farthest_points(posed, min(count, size), start)
+    return order[:, torch.arange(count, device=order.device) % size]
 
 
 def _scattered_rows(points: Tensor) -> Tensor:
