@@ -110,7 +110,7 @@ def test_a_network_of_whole_scenes_is_refused(tmp_path):
     config = RunConfig("sggnet-local", SCENES, list("ab"), Pipeline(64, tiling=Tiling(4.0)), {})
     write_config(tmp_path, config)
     write_weights(tmp_path, config.create_model().state_dict())
-    with pytest.raises(sggnets.InputError, match="sggnet-local cannot be exported"):
+    with pytest.raises(sggnets.InputError, match="no ONNX form"):
         sggnets.export(tmp_path, tmp_path / "a.onnx")
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -98,7 +98,9 @@ class Placement:
         if not self._settled and self._work >= enough:
             self._settled, device = True, default_device()
             if device != CPU and all(each.is_cpu for each in self._model.parameters()):
-                self._model = copy.deepcopy(self._model).to(device)
+                # It may not fit, and not every user's network can be copied.
+                with torch.inference_mode(False), suppress(RuntimeError, TypeError):
+                    self._model = copy.deepcopy(self._model).to(device)
         return self._model
 
 

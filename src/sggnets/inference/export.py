@@ -90,8 +90,8 @@ def export(
     config, model = read_run(run, network)
     if model.whole_scenes:
         raise InputError(
-            f"{run}: {config.model} cannot be exported, since its levels' sizes depend on the "
-            "cloud; train with another `model`, such as sggnet"
+            f"{run}: the sizes of {config.model}'s levels depend on the cloud, so it has no ONNX "
+            'form; train with `model="sggnet"` for one'
         )
     target, graph = claim(Path(path), overwrite), _Graph(config, model).eval()
     example = _example(graph, 2, config.pipeline.points + 7)

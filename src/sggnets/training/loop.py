@@ -31,6 +31,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 60
 # The norms' momentum changes at each of these, and each change would be compiled anew.
 _STEPS_BEFORE_COMPILING = 10
 _TO_NEED_LESS = "raise `accumulate`, or lower `batch_size` or `points`"
+_SETTLING_BATCHES = 30
 
 
 class Trainer:
@@ -80,6 +81,8 @@ class Trainer:
                     self._step()
                 position.step += 1
                 position.seconds += time.monotonic() - began
+                if position.step == steps and self.model.whole_scenes:
+                    self._settle_norms()
                 ended = position.step % self.steps_per_epoch == 0
                 new_best = ended and self._end_epoch()
                 stop = interrupted.is_set()
@@ -162,6 +165,17 @@ class Trainer:
         (share * loss).backward()
         count = (labels != IGNORED).sum()
         return torch.stack([loss.detach() * count, (logits.argmax(-1) == labels).sum(), count])
+
+    @torch.no_grad()
+    def _settle_norms(self) -> None:
+        """Crops differ so much that a running mean of the last few batches is a poor estimate."""
+        processes = self.processes
+        for number in range(_SETTLING_BATCHES):
+            step = self.position.step + number
+            batch = draw_batch(self.plan, step, processes.rank, processes.size)
+            for norm in self.norms:
+                norm.momentum = 1 / (number + 1)
+            self.model(*augmented(self.plan, batch).to(processes.device)[:2])
 
     def _end_epoch(self) -> bool:
         """Validate and log, and save the weights if they are the best so far."""
