@@ -93,7 +93,7 @@ def test_a_segmenter_with_normals_and_categories_labels_every_point(tmp_path):
 
 
 def test_a_scenes_network_labels_every_point_of_a_tile(tmp_path):
-    run = untrained_run(tmp_path, "pointnet2", ["colour"], tiled=True, **SCENES, num_features=3)
+    run = untrained_run(tmp_path, "dgcnn", ["colour"], tiled=True, **SCENES, num_features=3)
     sggnets.export(run, tmp_path / "a.onnx")
     points, colours = clouds(1, 64, torch.float32) + 30, torch.rand(1, 64, 3)
     inputs = {"points": points.numpy(), "features": colours.numpy()}

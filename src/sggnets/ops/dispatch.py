@@ -79,7 +79,7 @@ def is_exporting() -> bool:
 
 
 def is_eager() -> bool:
-    return not torch.compiler.is_compiling() and not torch.jit.is_tracing()
+    return not torch.compiler.is_compiling() and not torch.jit.is_tracing()  # type: ignore[attr-defined]
 
 
 def has_kernel(tensor: Tensor) -> bool:
