@@ -24,6 +24,7 @@ def test_a_kernel_that_is_wrong_or_raises_fails_the_command(capsys, monkeypatch)
     with pytest.raises(SystemExit, match="1"):
         main(["doctor", "--device", "cpu"])
     printed = capsys.readouterr().out
+    assert "In use: Numba kernels" in printed.splitlines()
     assert "differs from its twin" in printed
     assert "ZeroDivisionError" in printed
 

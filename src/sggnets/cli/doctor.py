@@ -32,7 +32,9 @@ def doctor(*, device: str | None = None, json: bool = False) -> None:
     else:
         print(*(printable(f"{name}: {value}") for name, value in install.items()), sep="\n")
         for each in devices:
-            print(printable(f"\n{each.device}: {each.hardware}\nIn use: {each.path}"))
+            print(
+                "", printable(f"{each.device}: {each.hardware}"), f"In use: {each.path}", sep="\n"
+            )
             rows = [
                 [name, _milliseconds(seconds), _milliseconds(twin_seconds), fault or "agrees"]
                 for name, fault, seconds, twin_seconds in each.trials

@@ -107,7 +107,7 @@ def has_triton(tensor: Tensor) -> bool:
 
 def can_use_host(tensor: Tensor) -> bool:
     """Whether it is on a GPU, and the CPU's kernels may do a job for it. See `host`."""
-    return is_eager() and not (tensor.is_cpu or tensor.is_meta) and _backend != "twin"
+    return not (tensor.is_cpu or tensor.is_meta) and is_eager() and _backend != "twin"
 
 
 def new_indices(like: Tensor, *shape: int) -> Tensor:
