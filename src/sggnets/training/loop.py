@@ -187,6 +187,8 @@ class Trainer:
             "loss": loss / max(count, 1),
             "train_accuracy": right / max(count, 1),
         }
+        if self.model.whole_scenes and record["epoch"] == self.epochs:
+            record["settled"] = True
         confusion_matrix = None
         if validation:
             processes, protocol = self.processes, self.config.rotation
