@@ -24,10 +24,13 @@ from .report import is_first_process
 
 def _open(model: str, network: str | None, up: Axis | None, device: Any = None) -> Any:
     from ..inference.predictor import load
+    from ..ops.dispatch import stop_putting_off
 
     prepare_process(PREDICTION_BLOCK)
     find_modules_here()
     predictor = load(model, device, network=network)
+    if predictor.config.pipeline.tiling:  # Without the kernels, a scene takes far too long.
+        stop_putting_off()
     if predictor.assumed_up and up is None and is_first_process():
         note(f"This model assumes that {predictor.assumed_up} is up; if it is not, add --up.")
     return predictor
@@ -69,8 +72,9 @@ def predict(
 
     if json and csv:
         raise InputError("choose --json or --csv, not both")
-    with join_processes() as processes:
-        predictor = _open(model, network, stated.get("up"), processes.device)
+    with join_processes(start_on_cpu=True) as processes:
+        device = processes.device if processes.size > 1 else None
+        predictor = _open(model, network, stated.get("up"), device)
         config = predictor.config
         if config.task.kind.per_point and out is None and format is None and processes.is_first:
             note("Add --out FOLDER to save each point's label.")

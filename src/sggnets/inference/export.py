@@ -83,7 +83,7 @@ def export(
         raise InputError("export needs sggnets' [onnx] extra")
     from onnxscript import optimizer
 
-    from .onnx_operators import TRANSLATIONS
+    from .onnx_operators import inline_functions, keep_products_unfused, translations
 
     if Path(path).suffix.lower() != ".onnx":
         raise InputError(f"{path}: expected a name that ends in .onnx")
@@ -103,15 +103,16 @@ def export(
             kwargs=example,
             output_names=["probabilities"],
             dynamic_shapes=shapes,
-            custom_translation_table=TRANSLATIONS,
+            custom_translation_table=translations(order_free=model.order_free),
             opset_version=18,
             optimize=False,  # Its rewriting takes our epsilons for zeros, and removes them.
             verbose=False,
         )
         assert program is not None
-        optimizer.inline(program.model)
+        inline_functions(program.model)
         optimizer.fold_constants(program.model)
         optimizer.remove_unused_nodes(program.model)
+    keep_products_unfused(program.model.graph)
     for node in program.model.graph.all_nodes():  # The exporter notes source files' paths there.
         node.metadata_props.clear()
     described = {

@@ -20,7 +20,7 @@ from ..runs.folder import NetworkCode, read_run
 from ..tasks import Classification, Segmentation
 from ..tasks.base import device_of
 from .batching import in_batches
-from .devices import default_device
+from .devices import Device, Placement, advising_on_memory, choose_device, is_automatic
 from .pieces import PIECE_POINTS, needs_pieces, prepared_pieces
 
 Source = Cloud | str | PathLike[str] | Array | torch.Tensor
@@ -56,8 +56,10 @@ class Predictor:
     - `colour_range`, `intensity_range`: The highest value, for clouds that declare none.
     """
 
-    def __init__(self, config: RunConfig, model: PointNetwork) -> None:
-        self.config, self.model = config, model.eval()
+    def __init__(
+        self, config: RunConfig, model: PointNetwork, *, may_use_gpu: bool = False
+    ) -> None:
+        self.config, self.model, self._may_use_gpu = config, model.eval(), may_use_gpu
         self.piece_points = PIECE_POINTS
 
     @property
@@ -116,13 +118,13 @@ class Predictor:
         """
         number = self.config.task.category_number(category)
 
-        def results(inputs: Sequence[_Input]) -> Iterator[Result]:
+        def results(model: PointNetwork, inputs: Sequence[_Input]) -> Iterator[Result]:
             clouds = [prepared for prepared, _ in inputs]
             found: Sequence[Result]
             if needs_pieces(clouds[0], self.config.pipeline, self.piece_points):
-                found = [self._label_in_pieces(scene) for scene in clouds]
+                found = [self._label_in_pieces(model, scene) for scene in clouds]
             else:
-                found = self._results(clouds, number)
+                found = self._results(model, clouds, number)
             for result, (_, file) in zip(found, inputs, strict=True):
                 if isinstance(result, Segmentation):
                     result = replace(
@@ -138,27 +140,39 @@ class Predictor:
         Args:
             quiet: Make no notes, because another piece speaks for the scene.
         """
+        placement = Placement(self.model, self.config.pipeline, automatic=self._may_use_gpu)
+        with advising_on_memory():
+            return placement.apply(
+                lambda model: self._label(model, scene, quiet), 1, len(scene.places)
+            )
+
+    def _label(self, model: PointNetwork, scene: Prepared, quiet: bool) -> Segmentation:
         with torch.inference_mode():
-            (result,) = self._results([scene], None, quiet=quiet)
+            (result,) = self._results(model, [scene], None, quiet=quiet)
         assert isinstance(result, Segmentation)
         return result
 
     def _results(
-        self, clouds: Sequence[Prepared], category: int | None, *, quiet: bool = False
+        self,
+        model: PointNetwork,
+        clouds: Sequence[Prepared],
+        category: int | None,
+        *,
+        quiet: bool = False,
     ) -> list[Result]:
         task = self.config.task
         samples = [prepared.sample._replace(category=category) for prepared in clouds]
-        answers = task.answer(self.model, self.config.pipeline, samples, progress=not quiet)
+        answers = task.answer(model, self.config.pipeline, samples, progress=not quiet)
         return [task.result(*each) for each in zip(answers, clouds, strict=True)]
 
-    def _label_in_pieces(self, scene: Prepared) -> Segmentation:
+    def _label_in_pieces(self, model: PointNetwork, scene: Prepared) -> Segmentation:
         size = len(scene.places)
         labels, confidence = np.empty(size, np.int64), np.empty(size, np.float32)
         with progress_bar() as bar:
             task = bar.add_task("Labelling", total=size)
             pieces = prepared_pieces(scene, self.config.pipeline, self.piece_points)
             for number, (rows, piece) in enumerate(pieces):
-                result = self.label_scene(piece, quiet=number > 0)
+                result = self._label(model, piece, quiet=number > 0)
                 labels[rows], confidence[rows] = result.labels, result.confidence
                 bar.advance(task, len(result.labels))
         return Segmentation(labels, confidence, self.class_names, strays=scene.sample.strays)
@@ -185,11 +199,11 @@ class Predictor:
         self, clouds: Iterable[Source], *, keep_going: bool = False, **stated: Unpack[Stated]
     ) -> Iterator[Array | InputError]:
         """`embed` for each cloud, as `predict_many` is to `predict`."""
-        model, pipeline = self.model, self.config.pipeline
+        pipeline = self.config.pipeline
         if pipeline.tiling:
             raise InputError("a model of scenes has no embedding of a whole cloud")
 
-        def vectors(inputs: Sequence[_Input]) -> Iterable[Array]:
+        def vectors(model: PointNetwork, inputs: Sequence[_Input]) -> Iterable[Array]:
             samples = [prepared.sample for prepared, _ in inputs]
             batch, _ = pipeline.network_input(
                 samples, device_of(model), reorder=not model.order_free
@@ -200,7 +214,7 @@ class Predictor:
 
     def _apply(
         self,
-        compute: Callable[[Sequence[_Input]], Iterable[Output]],
+        compute: Callable[[PointNetwork, Sequence[_Input]], Iterable[Output]],
         clouds: Iterable[Source],
         stated: Conventions,
         keep_going: bool,
@@ -218,12 +232,18 @@ class Predictor:
         def size(item: _Input | InputError) -> int:
             return len(item.prepared.places) if isinstance(item, _Input) else 0
 
+        placement = Placement(self.model, self.config.pipeline, automatic=self._may_use_gpu)
+
+        def answers(inputs: list[_Input]) -> list[Output]:
+            points = sum(map(size, inputs))
+            return placement.apply(lambda model: list(compute(model, inputs)), len(inputs), points)
+
         for batch in in_batches(map(attempt, clouds), self.config.pipeline, size):
             inputs = [item for item in batch if isinstance(item, _Input)]
             outputs: list[Output | InputError]
             try:
-                with torch.inference_mode():
-                    outputs = list(compute(inputs)) if inputs else []
+                with torch.inference_mode(), advising_on_memory():
+                    outputs = list(answers(inputs)) if inputs else []
             except InputError as error:  # A scene that does not fit; it is alone in its batch.
                 if not keep_going:
                     raise
@@ -256,16 +276,19 @@ class Predictor:
 
 def load(
     run: str | PathLike[str],
-    device: str | torch.device | None = None,
+    device: Device = None,
     *,
     network: NetworkCode = None,
 ) -> Predictor:
     """Open a run folder, or a shipped model such as "modelnet40".
 
     Args:
-        device: By default CUDA if there is one.
+        device: Such as "cpu" or "cuda:1". By default the network stays on the CPU, and a call with
+            hundreds of clouds or a large scene runs a copy of it on a GPU, if one works.
         network: For a network of your own that is not registered in this process: its factory, or
             "package.module:factory". A run folder alone never has code imported.
     """
     config, model = read_run(run, network)
-    return Predictor(config, model.to(device or default_device()))
+    if is_automatic(device):
+        return Predictor(config, model, may_use_gpu=True)
+    return Predictor(config, model.to(choose_device(device)))

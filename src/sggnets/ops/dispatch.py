@@ -1,6 +1,7 @@
 """Which form of an operator runs: the Numba kernel, the Triton kernel, or the twin."""
 
 import importlib
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .approval import is_approved
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,6 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 TRITON_NEIGHBOURS, TRITON_POINTS = 128, 16384
 # For the whole process, as PyTorch's own switches are: a backward pass may run on another thread.
 _backend = "default"
+_compile_from: float | None = None
 
 
 @contextmanager
@@ -35,8 +38,32 @@ def use_twins() -> AbstractContextManager[None]:
 
 
 def use_triton() -> AbstractContextManager[None]:
-    """Inside this block, operators on CUDA run their Triton kernels, which no GPU has tested."""
+    """Inside this block, operators on CUDA run their Triton kernels, even without `sgg doctor`."""
     return _using("triton")
+
+
+@contextmanager
+def put_off_compiling(seconds: float) -> Iterator[None]:
+    """Do without the Numba kernels at first, so that a short job never waits for the compiler.
+
+    It holds for the whole process, so it is for a command.
+    """
+    global _compile_from
+    before, _compile_from = _compile_from, time.monotonic() + seconds
+    try:
+        yield
+    finally:
+        _compile_from = before
+
+
+def stop_putting_off() -> None:
+    """For a job that turns out to be long."""
+    global _compile_from
+    _compile_from = None
+
+
+def is_compiling_put_off() -> bool:
+    return _compile_from is not None and time.monotonic() < _compile_from
 
 
 def triton_kernels() -> Any:
@@ -52,7 +79,7 @@ def is_exporting() -> bool:
 
 
 def is_eager() -> bool:
-    return not torch.compiler.is_compiling() and not torch._C._get_tracing_state()
+    return not torch.compiler.is_compiling() and not torch.jit.is_tracing()  # type: ignore[attr-defined]
 
 
 def has_kernel(tensor: Tensor) -> bool:
@@ -61,16 +88,26 @@ def has_kernel(tensor: Tensor) -> bool:
         and tensor.is_cpu
         and tensor.dtype in (torch.float32, torch.float64, torch.bfloat16)
         and _backend != "twin"
+        and not is_compiling_put_off()
     )
 
 
 def has_triton(tensor: Tensor) -> bool:
+    if not is_eager() or tensor.dtype == torch.float64:
+        return False
+    if _backend == "triton":
+        return tensor.is_cuda or triton_kernels().INTERPRETED
     return (
-        is_eager()
-        and _backend == "triton"
-        and tensor.dtype != torch.float64
-        and (tensor.is_cuda or triton_kernels().INTERPRETED)
+        tensor.is_cuda
+        and _backend == "default"
+        and is_approved(tensor.device.index)
+        and not torch.are_deterministic_algorithms_enabled()  # Their gradients add in any order.
     )
+
+
+def can_use_host(tensor: Tensor) -> bool:
+    """Whether it is on a GPU, and the CPU's kernels may do a job for it. See `host`."""
+    return not (tensor.is_cpu or tensor.is_meta) and is_eager() and _backend != "twin"
 
 
 def new_indices(like: Tensor, *shape: int) -> Tensor:
