@@ -12,8 +12,8 @@ import pytest
 
 from sggnets import InputError
 from sggnets.data.benchmarks import download
-from sggnets.data.cache import cache_folder
 from sggnets.data.sources import read_dataset
+from sggnets.ops.cache import cache_folder
 
 
 def archive():

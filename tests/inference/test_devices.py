@@ -4,6 +4,7 @@ import copy
 from contextlib import suppress
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from helpers import QUICK, clouds, lattice, room, write_classes, write_labelled_tables
@@ -38,8 +39,25 @@ def test_the_simulation_counts_launches_and_every_kind_of_wait():
             x + torch.ones(4)
 
 
-@pytest.mark.parametrize("scenes", [False, True])
-def test_a_training_step_launches_little_and_seldom_waits(tmp_path, monkeypatch, scenes):
+@pytest.mark.parametrize(("run", "waits"), [("modelnet40", WAITS), ("shapenetpart", 2 * WAITS)])
+def test_predicting_mixed_sizes_is_as_lean(run, waits):
+    """A segmenter makes a pass for the category first."""
+    arrays = [clouds(1, size)[0].numpy() for size in (300, 1024, 2500)]
+    expected = [result.confidence for result in sggnets.load(run, "cpu").predict_many(arrays)]
+    with simulated_gpu() as counts:
+        predictor = sggnets.load(run, DEVICE)
+        counts.clear()
+        actual = [result.confidence for result in predictor.predict_many(arrays)]
+    print(counts.launches.total(), counts.waits)
+    assert counts.launches.total() <= LAUNCHES
+    assert counts.waits.total() <= waits
+    np.testing.assert_allclose(np.hstack(actual), np.hstack(expected), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "scenes"), [("sggnet", False), ("sggnet", True), ("sggnet-local", True)]
+)
+def test_a_training_step_launches_little_and_seldom_waits(tmp_path, monkeypatch, model, scenes):
     if scenes:
         data = write_labelled_tables(tmp_path / "data", room, 3)
     else:
@@ -55,7 +73,7 @@ def test_a_training_step_launches_little_and_seldom_waits(tmp_path, monkeypatch,
     monkeypatch.setattr(Trainer, "_step", second_step)
     monkeypatch.setattr(Trainer, "_save", lambda _: None)
     options = {"task": "scene-segmentation"} if scenes else {}
-    options |= {"model": "sggnet", "batch_size": 2, "corrupt": 0.5, "precision": "float32"}
+    options |= {"model": model, "batch_size": 2, "corrupt": 0.5, "precision": "float32"}
     with simulated_gpu() as counts, suppress(Enough):
         sggnets.train(data, tmp_path / "run", device=DEVICE, quiet=True, **options)
     print(counts.launches.total(), counts.waits)

@@ -9,20 +9,16 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from .. import __version__
 from ..errors import reading
 from ..io.files import replacing
 from ..io.progress import progress_bar
 from ..names import Array
+from ..ops.cache import cache_folder
 from ..pipeline.batch import Sample
 
 _ALIGNMENT = 16
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("SGGNETS_CACHE") or user_cache_path("sggnets"))
 
 
 def digest(*parts: object) -> str:

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data.cache import cache_folder
 from ..errors import InputError
 from ..io.progress import progress_bar
 from ..io.spill import Spill
 from ..io.writers.predictions import Predictions
 from ..names import METRES, MIN_POINTS, Array
+from ..ops.cache import cache_folder
 from ..pipeline.batch import IGNORED
 from ..pipeline.pipeline import Conventions, Prepared
 from .jobs import Job, Member

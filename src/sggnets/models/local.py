@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..names import AXES
 from ..nn.layers import Dense, Linear, join, pool_edges
 from ..ops._common import full_precision
+from ..ops.host import constant
 from ..ops.local_descriptor import EDGE_CHANNELS, PATCH_CHANNELS, local_descriptor
 from ..ops.poisson_disk import poisson_disk, samples_and_places
 from .base import Backbone, ModelConfig
@@ -248,7 +249,7 @@ class LocalNet(Backbone):
     ) -> Tensor:
         """`[1, B N, C]`: each point's features, and where it lies from its sample."""
         offsets = (points.reshape(1, -1, 3) - ops.gather(first.points, first.owners)).to(self.dtype)
-        up = offsets.new_tensor([0, 0, 0 if self.config.up is None else 1])
+        up = constant([0, 0, 0 if self.config.up is None else 1], offsets)
         parts = [offsets.norm(dim=2, keepdim=True), offsets @ up[:, None]]
         if features is not None:
             features = features.reshape(1, offsets.shape[1], -1)

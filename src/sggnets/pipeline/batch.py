@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .. import ops
 from ..names import Array
+from ..ops.host import send
 
 IGNORED = -1  # The label of a point that counts in neither the loss nor the scores.
 
@@ -20,7 +21,7 @@ class Batch(NamedTuple):
     category: Tensor | None = None  # [B]
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch._make(part if part is None else part.to(device) for part in self)
+        return Batch._make(part if part is None else send(part, device) for part in self)
 
 
 class Sample(NamedTuple):

@@ -263,12 +263,15 @@ class Pipeline:
     def network_input(
         self, samples: Sequence[Sample], device: torch.device, *, reorder: bool
     ) -> tuple[Batch, Tensor]:
-        """The input for clouds of any sizes, without labels; and where its points lie in them."""
+        """The input for clouds of any sizes, without labels; and where its points lie in them.
+
+        It is made on the CPU, where the second result stays.
+        """
         bare = [Sample(sample.points, sample.features) for sample in samples]
         same_size = len({len(sample.points) for sample in samples}) == 1
         groups = [bare] if same_size else [[sample] for sample in bare]
-        batches = [self.sample(collate(group).to(device), reorder=reorder) for group in groups]
+        batches = [self.sample(collate(group), reorder=reorder) for group in groups]
         batch = Batch._make(
             None if parts[0] is None else torch.cat(parts) for parts in zip(*batches, strict=True)
         )
-        return self.normalise(batch), batch.points
+        return self.normalise(batch).to(device), batch.points

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..models import PointNetwork
 from ..names import TASK_KINDS
+from ..ops.host import send
 from ..pipeline.batch import Batch, Sample
 from ..pipeline.pipeline import Pipeline
 from .base import Answer, device_of
@@ -39,7 +40,7 @@ class PartSegmentationTask(SegmentationTask):
             samples, device_of(model), reorder=not model.order_free
         )
         categories = self._categories(model, samples, batch)
-        probabilities = self.probabilities(model, batch._replace(category=categories))
+        probabilities = self.probabilities(model, batch._replace(category=categories)).cpu()
         numbers = [None] * len(samples) if categories is None else categories.tolist()
         rows = zip(probabilities, seen, samples, numbers, strict=True)
         return [
@@ -51,7 +52,7 @@ class PartSegmentationTask(SegmentationTask):
         """bool `[categories, classes]`."""
         classes = range(len(self.class_names))
         table = [[label in parts for label in classes] for parts in self.parts.values()]
-        return torch.tensor(table, device=device)
+        return send(torch.tensor(table), device)
 
     def _categories(
         self, model: PointNetwork, samples: Sequence[Sample], batch: Batch
@@ -59,7 +60,7 @@ class PartSegmentationTask(SegmentationTask):
         if not self.parts:
             return None
         given = [-1 if sample.category is None else sample.category for sample in samples]
-        categories = torch.tensor(given, device=batch.points.device)
+        categories = send(torch.tensor(given), batch.points.device)
         if min(given) >= 0:
             return categories
         shares = self.probabilities(model, batch).mean(1)

@@ -74,13 +74,13 @@ class SceneSegmentationTask(SegmentationTask):
             task = bar.add_task("Labelling", total=len(labels))
             while group := list(islice(tiles, clouds_per_batch(pipeline))):
                 pieces = [cut_out(scene, tile.seen) for tile in group]
-                batch = pipeline.normalise(collate(pieces, pipeline.points).to(device))
+                batch = pipeline.normalise(collate(pieces, pipeline.points)).to(device)
                 for tile, probabilities in zip(
-                    group, self.probabilities(model, batch), strict=True
+                    group, self.probabilities(model, batch).cpu(), strict=True
                 ):
                     origin = scene.points[tile.seen[0]]
                     seen, own = (torch.from_numpy(scene.points[rows] - origin) for rows in tile)
-                    answer = label_points(probabilities[: len(seen)], seen.to(device), own)
+                    answer = label_points(probabilities[: len(seen)], seen, own)
                     labels[tile.labelled] = answer.labels.to(labels.dtype)
                     confidence[tile.labelled] = answer.confidence.float()
                     bar.advance(task, len(own))

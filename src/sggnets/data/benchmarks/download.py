@@ -12,7 +12,8 @@ from rich.prompt import Confirm
 
 from ...errors import InputError, reading
 from ...io.progress import console
-from ..cache import cache_folder, digest, file_state
+from ...ops.cache import cache_folder
+from ..cache import digest, file_state
 
 _HUB = "https://huggingface.co/datasets"
 _STANFORD = "https://shapenet.cs.stanford.edu/media"

@@ -1,9 +1,9 @@
 """Where the rows of a binary PLY element begin, if their lists differ in length."""
 
 import numpy as np
-from numba import njit
 
 from ...names import Array
+from ...ops.kernels.launch import kernel
 from .ply_header import Element
 
 
@@ -17,7 +17,7 @@ def find_rows(data: Array, element: Element) -> Array | None:
     return bounds if _walk(data, length_sizes, value_sizes, big_endian, bounds) else None
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _walk(
     data: Array, length_sizes: Array, value_sizes: Array, big_endian: bool, bounds: Array
 ) -> bool:
