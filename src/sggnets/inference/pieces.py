@@ -13,8 +13,8 @@ import numpy as np
 from ..names import Array
 from ..pipeline.pipeline import Pipeline, Prepared
 
-# The most points that the network reads at once. Each takes about 900 bytes.
-PIECE_POINTS = 1_500_000
+# The most points that the network reads at once. Each takes up to 1,200 bytes.
+PIECE_POINTS = 1_200_000
 _FINEST_CELL, _MOST_CELLS = 0.25, 2**18
 _FARTHEST = 2**28  # So that a cell's two numbers fit in one.
 _GOLDEN = 0.6180339887498949
