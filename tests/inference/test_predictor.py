@@ -38,6 +38,14 @@ def test_the_shipped_model_is_small_and_knows_furniture(shipped, shapes):
         assert result.probabilities.sum() == pytest.approx(1)
 
 
+def test_the_papers_shipped_network_knows_furniture_in_any_pose(shapes):
+    predictor = sggnets.load("modelnet40-sgg-riconvpp")
+    for name in ("chair", "table"):
+        upright, turned = predictor.predict_many([shapes[name], shapes[name] @ rotation()])
+        assert upright.label == name
+        np.testing.assert_allclose(turned.probabilities, upright.probabilities, atol=0.02)
+
+
 def test_the_shipped_part_model_infers_a_chair_and_gives_the_benchmarks_numbers(shapes):
     assert sum(path.stat().st_size for path in (SHIPPED / "shapenetpart").iterdir()) < 8e6
     predictor, chair = sggnets.load("shapenetpart"), shapes["chair"]

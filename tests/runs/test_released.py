@@ -12,6 +12,7 @@ from helpers import QUICK, lollipop, write_labelled_tables
 
 import sggnets
 from sggnets.errors import InputError
+from sggnets.models import sggnet
 
 RELEASED = Path(__file__).with_name("released")
 # Saved by release 0.1.0, from 12 of the helpers' lollipops.
@@ -81,3 +82,10 @@ def test_a_retired_option_of_training_does_not_stop_evaluation(tmp_path):
     config = CONFIGS["sggnet-classes"]
     run = golden.write_run(tmp_path / "run", config | {"training": config["training"] | {"x": 1}})
     assert sggnets.evaluate(run, golden.write_shapes(tmp_path / "data"))["clouds"] == 4
+
+
+def test_a_changed_default_moves_no_saved_answer(tmp_path, monkeypatch):
+    run = golden.write_run(tmp_path / "run", CONFIGS["sggnet-classes"])
+    monkeypatch.setitem(sggnet._LEVELS, "classification", (32, 16, 8))
+    assert_answers(golden.answers(run), "sggnet-classes")
+    assert_answers(golden.answers("modelnet40", 1500), "modelnet40")
