@@ -1,7 +1,7 @@
 """The error that bad input raises."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 
@@ -13,7 +13,7 @@ class InputError(ValueError):
 
 
 @contextmanager
-def reading(path: Path | str) -> Iterator[None]:
+def naming_failures(path: Path | str, problem: str) -> Iterator[None]:
     """Turn whatever a library raises about a file into one line that names the file."""
     try:
         yield
@@ -21,4 +21,9 @@ def reading(path: Path | str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
-        raise InputError(f"{path}: cannot be read: {cause.splitlines()[0][:200]}") from error
+        raise InputError(f"{path}: {problem}: {cause.splitlines()[0][:200]}") from error
+
+
+def reading(path: Path | str) -> AbstractContextManager[None]:
+    """Name the file in any failure to read it."""
+    return naming_failures(path, "cannot be read")

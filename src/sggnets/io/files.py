@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, naming_failures
 
 PARTIAL = ".partial"
 
@@ -46,14 +46,9 @@ def write_atomically(path: Path, content: bytes) -> None:
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Make the file's folder, and turn any failure into one line that names the file."""
-    try:
+    with naming_failures(path, "cannot be written"):
         make_folder(path.parent)
         yield
-    except InputError:
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
-        raise InputError(f"{path}: cannot be written: {cause.splitlines()[0][:200]}") from error
 
 
 def make_folder(path: Path) -> None:
