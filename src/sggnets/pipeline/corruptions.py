@@ -15,21 +15,21 @@ _NOISE, _OUTLIERS = 0.03, 0.1
 _PIXELS, _DEPTH = 16, 0.12
 
 
-def _ball(points: Tensor) -> tuple[Tensor, Tensor]:
+def bounding_ball(points: Tensor) -> tuple[Tensor, Tensor]:
     centre = points.mean(1, keepdim=True)
     return centre, (points - centre).norm(dim=2, keepdim=True).amax(1, keepdim=True)
 
 
 def add_noise(batch: Batch, deviation: float | Tensor) -> Batch:
     """Gaussian, on each coordinate."""
-    spread = (deviation * _ball(batch.points)[1][..., 0])[..., None]
+    spread = (deviation * bounding_ball(batch.points)[1][..., 0])[..., None]
     return batch._replace(points=batch.points + spread * torch.randn_like(batch.points))
 
 
 def add_outliers(batch: Batch, share: float | Tensor) -> Batch:
     """Move a share of the points anywhere in the cloud's ball. They lose their labels."""
     points, labels = batch.points, batch.labels
-    (centre, radius), moved = _ball(points), torch.rand_like(points[..., 0]) < share
+    (centre, radius), moved = bounding_ball(points), torch.rand_like(points[..., 0]) < share
     lengths = radius * torch.rand_like(points[..., :1]) ** (1 / 3)
     strays = centre + lengths * F.normalize(torch.randn_like(points), dim=2)
     if labels is not None and labels.ndim == 2:
@@ -39,7 +39,7 @@ def add_outliers(batch: Batch, share: float | Tensor) -> Batch:
 
 def one_sided(batch: Batch) -> tuple[Batch, Tensor]:
     """What is seen from a random direction, over and over; and how many points that is."""
-    centre, radius = _ball(batch.points)
+    centre, radius = bounding_ball(batch.points)
     frames = torch.linalg.qr(torch.randn(len(centre), 3, 3)).Q.to(centre)
     x, y, depth = ((batch.points - centre) @ frames / radius.clamp_min(1e-30)).unbind(2)
     depth = depth * torch.randn_like(depth[:, :1]).sign()
