@@ -16,9 +16,10 @@ import sggnets
 from sggnets.data.dataset import Request, Split
 from sggnets.data.sources import read_dataset
 from sggnets.pipeline.batch import collate, take
-from sggnets.pipeline.corruptions import add_noise, add_outliers, one_sided
+from sggnets.pipeline.corruptions import add_noise, add_outliers
 from sggnets.pipeline.rotations import random_rotations
 from sggnets.pipeline.sampling import even_sample
+from sggnets.pipeline.scanning import one_sided
 
 from .timing import heading, row
 

@@ -14,19 +14,19 @@ from torch import Tensor
 
 from .errors import InputError
 from .names import AXES, Axis, Rotation, check_choice
-from .pipeline import augment, corruptions, rotations
+from .pipeline import augment, corruptions, rotations, scanning
 from .pipeline.batch import Batch
 from .pipeline.rotations import random_rotations
 
 __all__ = [
     "add_outliers",
-    "corrupt",
     "jitter",
     "one_sided_view",
     "point_dropout",
     "random_rotations",
     "rotate",
     "scale_and_shift",
+    "simulate_scan",
     "stretch",
     "warp",
 ]
@@ -111,9 +111,16 @@ def add_outliers(clouds: Clouds, share: float = 0.01) -> Clouds:
 
 def one_sided_view(clouds: Clouds) -> Clouds:
     """Keep what is seen from a random direction. Repeats take the other points' places."""
-    return _apply(clouds, lambda batch: corruptions.one_sided(batch)[0])
+    return _apply(clouds, lambda batch: scanning.one_sided(batch)[0])
 
 
-def corrupt(clouds: Clouds, share: float = 0.15) -> Clouds:
-    """Give a share of the clouds noise, outliers or a one-sided view."""
-    return _apply(clouds, lambda batch: corruptions.corrupt(batch, share))
+def simulate_scan(
+    clouds: Clouds, share: float = 1.0, *, up: Axis = "z", normals: bool = False
+) -> Clouds:
+    """Give a share of the clouds a scan's defects, as the option `corrupt` does in training."""
+
+    def change(batch: Batch) -> Batch:
+        scanner = scanning.OBJECT_SCANNER
+        return scanning.simulate_scans(batch, scanner, share, up=_axis(up), normals=normals).batch
+
+    return _apply(clouds, change)

@@ -14,7 +14,7 @@ def test_kernels_equal_their_twins(up, symmetric):
     def results():
         shape = describe_shape(points, 107, up, keep_units=up is not None)
         neighbours = ops.knn(shape.points, 20, shape.points[:, :27], exclude_self=True)
-        return shape.order, shape.size, shape.features, describe_edges(shape, neighbours)
+        return shape.order, shape.size, shape.features, describe_edges(shape, neighbours, 0.7)
 
     with ops.use_twins():
         expected = results()

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
+from ..ops._common import masked_mean
 from .layers import Dense
 
 _HEADS, _HEAD_WIDTH = 4, 24
@@ -75,23 +76,25 @@ class SideAttention(Residual):
         m_i = \mathrm{BN}(W \sum_j a_{ij} [v_j, 2 (p_j - p_i) \odot s_i, s_j \odot s_i])
 
     Shapes:
-        x `[B, N, C]`, points `[B, N, 3]` on the cloud's axes -> `[B, N, C]`
+        x `[B, N, C]`, points `[B, N, 3]` on the cloud's axes, counted bool `[B, N]`: the points
+        that can be attended to -> `[B, N, C]`
     """
 
     def __init__(self, width: int, drop_path: float) -> None:
         super().__init__(Dense(_HEADS * (_HEAD_WIDTH + 6), width, slope=1.0), width, drop_path)
         self.project = Dense(width, _HEADS * (3 * _HEAD_WIDTH + 3), slope=1.0)
 
-    def forward(self, x: Tensor, points: Tensor) -> Tensor:
+    def forward(self, x: Tensor, points: Tensor, counted: Tensor) -> Tensor:
         heads = self.project(x).unflatten(2, (_HEADS, -1)).transpose(1, 2)
         query, key, value, reach = heads.split([*[_HEAD_WIDTH] * 3, 3], dim=3)
-        spread = points.square().mean(1, keepdim=True).sqrt().clamp_min(0.05)
+        spread = masked_mean(points.square(), counted).sqrt().clamp_min(0.05)
         place, side = (
             each.to(heads.dtype)[:, None].expand_as(reach)
             for each in (points, (3 * points / spread).tanh())
         )
         asked = torch.cat([query / _HEAD_WIDTH**0.5, reach * side], dim=3)
-        shares = (asked @ torch.cat([key, side], dim=3).mT).softmax(3)
+        matches = asked @ torch.cat([key, side], dim=3).mT
+        shares = matches.masked_fill(~counted[:, None, None], -torch.inf).softmax(3)
         found = shares @ torch.cat([value, place, side], dim=3)
         value, there, their_side = found.split([_HEAD_WIDTH, 3, 3], dim=3)
         answer = torch.cat([value, 2 * (there - place) * side, their_side * side], dim=3)

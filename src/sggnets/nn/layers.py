@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from .. import ops
 from ..ops.edge_chain import Pooling
 from ..ops.modules import is_stock, is_stock_norm
+from ..ops.repeats import distinct_knn
 
 
 class Linear(nn.Linear):
@@ -182,13 +183,19 @@ def apply_with_shared(module: nn.Module, shared: Tensor, values: Tensor) -> Tens
     return x
 
 
-def interpolate(values: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
+def interpolate(
+    values: Tensor, coarse: Tensor, fine: Tensor, distinct: Tensor | None = None
+) -> Tensor:
     """Carry values to finer points from their 3 nearest, weighted by inverse squared distance.
 
     Shapes:
-        values `[B, M, C]`, coarse `[B, M, 3]`, fine `[B, N, 3]` -> `[B, N, C]`
+        values `[B, M, C]`, coarse `[B, M, 3]`, fine `[B, N, 3]`, distinct `[B]`: how many of the
+        coarse points count -> `[B, N, C]`
     """
-    nearest = ops.knn(coarse, min(3, coarse.shape[1]), fine)
+    k = min(3, coarse.shape[1])
+    nearest = (
+        ops.knn(coarse, k, fine) if distinct is None else distinct_knn(coarse, distinct, k, fine)
+    )
     weights = 1 / ((ops.gather(coarse, nearest) - fine[:, :, None]).square().sum(3) + 1e-8)
     return ops.gather_blend(values, nearest, weights / weights.sum(2, keepdim=True))
 

@@ -39,3 +39,11 @@ def query_chunks(queries: Tensor, points: Tensor) -> tuple[Tensor, ...]:
     if is_exporting():
         return (queries,)
     return queries.split(max(1, 2**24 // (len(points) * points.shape[1])), dim=1)
+
+
+def masked_mean(values: Tensor, counted: Tensor | None) -> Tensor:
+    """`[B, N, C]` -> `[B, 1, C]`, over the rows of a bool `[B, N]`, or over all."""
+    if counted is None:
+        return values.mean(1, keepdim=True)
+    weights = counted[..., None].to(values.dtype)
+    return (values * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True)

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ._common import check_points, full_precision
+from ._common import check_points, full_precision, masked_mean
 from .dispatch import can_use_host, has_kernel, is_exporting, operator
 from .gather import gather
 from .host import constant, send
@@ -38,17 +38,18 @@ class Pose(NamedTuple):
     radius: Tensor  # [B, 1, 1]
 
 
-def anchored_pose(points: Tensor, up: int | None = None) -> Pose:
+def anchored_pose(points: Tensor, up: int | None = None, counted: Tensor | None = None) -> Pose:
     """Centre clouds, scale them into the unit ball, turn them to their anchors, and shake them.
 
     Args:
         points: `[B, N, 3]`.
         up: Turn only about this coordinate axis, which becomes the first of the result.
+        counted: bool `[B, N]`: the points that make the centroid; by default all.
     """
     check_points(points)
     with full_precision(points):
         points = points.double()
-        centred = points - points.mean(1, keepdim=True)
+        centred = points - masked_mean(points, counted)
         radius = centred.norm(dim=2, keepdim=True).amax(1, keepdim=True)
         radius = radius.where(radius > 0, 1)
         unit = centred / radius

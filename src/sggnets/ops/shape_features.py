@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ._common import masked_mean
 from .canonical import anchored_pose, outermost
 from .descriptor import edge_descriptor
 from .dispatch import can_use_host, has_kernel
@@ -22,9 +23,11 @@ from .gather import gather
 from .host import send
 from .kernels.launch import launch
 from .kernels.shape_features import SOFTENING, describe_points, normal_tensors, widen_descriptor
-from .knn import knn
+from .repeats import distinct_knn, once_each
 
 POINT_CHANNELS, EDGE_CHANNELS = 26, 25
+# Where the features have a channel for each axis; and the one that tells a mirror image by them.
+POINT_TRIPLES, EDGE_TRIPLES, HANDED = (1, 4, 8, 11, 14, 20, 23), (3, 6, 9, 12, 15, 18), (0,)
 _NORMAL_NEIGHBOURS = 10
 
 
@@ -32,6 +35,7 @@ class Shape(NamedTuple):
     """An even sample of a cloud, in farthest-point order, so that every prefix is a level."""
 
     order: Tensor  # [B, S]: where its points are in the cloud
+    distinct: Tensor  # [B]: how many of them count. The rest are repeats.
     points: Tensor  # [B, S, 3], on the cloud's axes
     cloud: Tensor  # [B, N, 3]: all the points, likewise
     rotation: Tensor  # [B, 3, 3], from the input's axes to the cloud's
@@ -42,13 +46,25 @@ class Shape(NamedTuple):
     half_extent: Tensor  # [B, 3, 1]
     lean: Tensor  # [B, 3, 1]: the skewness along each axis, squashed to -1..1
 
+    def counted(self, count: int) -> Tensor:
+        """bool `[B, count]`: which of a level's points are no repeats."""
+        return _first_rows(self.distinct, count)
 
-def _normal_tensors(points: Tensor) -> tuple[Tensor, Tensor]:
+    def neighbours(self, k: int, among: int, of: int) -> Tensor:
+        """`[B, of, k]`: the nearest in one level to each point of another, itself included."""
+        return distinct_knn(self.points[:, :among], self.distinct, k, self.points[:, :of])
+
+
+def _first_rows(distinct: Tensor, count: int) -> Tensor:
+    return torch.arange(count, device=distinct.device) < distinct[:, None]
+
+
+def _normal_tensors(points: Tensor, distinct: Tensor) -> tuple[Tensor, Tensor]:
     """n n' of each point's normal n, `[B, 9, S]`; and how far from a line and a plane it is.
 
     The adjugate of a neighbourhood's covariance is that, and fades smoothly where there is no n.
     """
-    neighbours = knn(points, _NORMAL_NEIGHBOURS).mT
+    neighbours = distinct_knn(points, distinct, _NORMAL_NEIGHBOURS).mT
     if not has_kernel(points):
         return normal_tensors_twin(points, neighbours)
     out = points.new_empty(len(points), 11, points.shape[1])
@@ -82,49 +98,68 @@ def _facing(normals: Tensor, squares: Tensor) -> Tensor:
     return ((normals * squares).sum(1, keepdim=True).abs() + SOFTENING).sqrt()
 
 
-def describe_shape(points: Tensor, count: int, up: int | None, keep_units: bool) -> Shape:
+def describe_shape(
+    points: Tensor, count: int, up: int | None, keep_units: bool, skip_repeats: bool = True
+) -> Shape:
     """Sample `count` of the `[B, N, 3]` points, and describe them. Call it in full precision.
 
     Args:
         up: The coordinate axis that stays as it is, and becomes the first.
         keep_units: Do not scale the sample to a root-mean-square radius of 1.
+        skip_repeats: Count a point once, however often the cloud has it.
     """
     if can_use_host(points):  # A GPU would need a thousand launches, most on 3 x 3 matrices.
-        shape = describe_shape(points.cpu(), count, up, keep_units)
+        shape = describe_shape(points.cpu(), count, up, keep_units, skip_repeats)
         return Shape._make(send(part, points.device) for part in shape)
-    pose = anchored_pose(points, up)
+    once = once_each(points) if skip_repeats else torch.ones_like(points[..., 0]).bool()
+    pose = anchored_pose(points, up, once)
     cloud = pose.points.to(points.dtype)
     order = farthest_points(cloud, count, outermost(cloud))
-    sample = gather(cloud, order)
-    middle = sample.mean(1, keepdim=True)
+    distinct = once.sum(1).clamp_max(count)  # Repeats are sampled last.
+    sample, counted = gather(cloud, order), _first_rows(distinct, count)
+    middle = masked_mean(sample, counted)
     sample = sample - middle
-    radius = sample.square().sum(2, keepdim=True).mean(1, keepdim=True).sqrt().clamp_min(1e-6)
+    radius = masked_mean(sample.square().sum(2, keepdim=True), counted).sqrt().clamp_min(1e-6)
     unit = (1 / pose.radius).to(points.dtype) if keep_units else radius
 
-    normals, thickness = _normal_tensors(sample / radius)
+    normals, thickness = _normal_tensors(sample / radius, distinct)
     upright = up is not None
-    axes = face_axes(sample.double(), normals.mT, upright=upright)
+    # The axes come from mean squares, which these weights take over the distinct points.
+    weights = (counted * (count / distinct[:, None].double()).sqrt())[..., None]
+    axes = face_axes(sample * weights, normals.mT * weights, upright=upright)
     turn = axes.to(points.dtype)
     cloud = (cloud - middle) @ turn / unit
     sample = gather(cloud, order)
     describe = _describe_points if has_kernel(sample) else describe_points_twin
-    described = describe(sample, normals, thickness, turn, upright)
-    return Shape(order, sample, cloud, pose.rotation @ axes, pose.radius * unit, *described)
+    described = describe(sample, distinct, normals, thickness, turn, upright)
+    return Shape(
+        order, distinct, sample, cloud, pose.rotation @ axes, pose.radius * unit, *described
+    )
 
 
 def _describe_points(
-    sample: Tensor, normals: Tensor, thickness: Tensor, turn: Tensor, upright: bool
+    sample: Tensor,
+    distinct: Tensor,
+    normals: Tensor,
+    thickness: Tensor,
+    turn: Tensor,
+    upright: bool,
 ) -> tuple[Tensor, ...]:
     batch, size, _ = sample.shape
     planes, axes = sample.new_empty(batch, POINT_CHANNELS + 19, size), sample.new_empty(batch, 6, 1)
-    arguments = sample.mT, normals, thickness, turn, upright, planes, axes
+    arguments = sample.mT, distinct, normals, thickness, turn, upright, planes, axes
     launch(describe_points, *arguments, items=batch, work=200 * size)
     features, surface, centre = planes.split([POINT_CHANNELS, 9, 10], dim=1)
     return features.mT, surface, centre, axes[:, :3], axes[:, 3:]
 
 
 def describe_points_twin(
-    sample: Tensor, normals: Tensor, thickness: Tensor, turn: Tensor, upright: bool
+    sample: Tensor,
+    distinct: Tensor,
+    normals: Tensor,
+    thickness: Tensor,
+    turn: Tensor,
+    upright: bool,
 ) -> tuple[Tensor, ...]:
     """`Shape`'s last five fields. The sample has had its `turn`; the normals have not."""
     left, right = turn[:, :, [0, 1, 2, 1, 0, 0]], turn[:, :, [0, 1, 2, 2, 2, 1]]
@@ -132,9 +167,13 @@ def describe_points_twin(
 
     q = sample.mT.contiguous()
     squared, magnitude = q * q, q.abs()
-    distance, spread = squared.sum(1, keepdim=True).sqrt(), squared.mean(2, keepdim=True).sqrt()
+    counted = _first_rows(distinct, sample.shape[1])
+    distance, spread = (
+        squared.sum(1, keepdim=True).sqrt(),
+        masked_mean(squared.mT, counted).mT.sqrt(),
+    )
     standard = q / spread.clamp_min(0.05)
-    lean = (3 * (standard * standard * standard).mean(2, keepdim=True)).tanh()
+    lean = (3 * masked_mean((standard * standard * standard).mT, counted).mT).tanh()
     if upright:  # This axis does have a direction.
         lean = torch.cat([torch.ones_like(lean[:, :1]), lean[:, 1:]], dim=1)
     high, low = q.amax(2, keepdim=True), q.amin(2, keepdim=True)
@@ -158,8 +197,10 @@ def describe_points_twin(
     return torch.cat(features, dim=1).mT, torch.cat([q, normals], dim=1), centre, half_extent, lean
 
 
-def describe_edges(shape: Shape, neighbours: Tensor) -> Tensor:
+def describe_edges(shape: Shape, neighbours: Tensor, spacing: float) -> Tensor:
     """The spherical descriptor, widened, from the first M points to their `[B, M, K]` neighbours.
+
+    Lengths are in units of `spacing`, so that all channels start about equally strong.
 
     Shapes:
         -> `[B, M, K, EDGE_CHANNELS]`
@@ -167,8 +208,6 @@ def describe_edges(shape: Shape, neighbours: Tensor) -> Tensor:
     batch, count, k = neighbours.shape
     centres = shape.points[:, :count]
     descriptor = edge_descriptor(shape.points, neighbours, centres)
-    # Lengths are in units of the level's spacing, so that all channels start about equally strong.
-    spacing = 4 / count**0.5
     if not has_kernel(descriptor):
         return widen_descriptor_twin(descriptor, neighbours, shape, spacing)
     out = descriptor.new_empty(batch, count, k, EDGE_CHANNELS)

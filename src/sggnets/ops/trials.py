@@ -103,7 +103,8 @@ def _cpu_cases(given: _Inputs) -> dict[str, Case]:
 
     def shape() -> tuple[Tensor, Tensor]:
         found = describe_shape(points, points.shape[1] // 2, None, False)
-        return found.features, describe_edges(found, knn(found.points, _K, exclude_self=True))
+        neighbours = knn(found.points, _K, exclude_self=True)
+        return found.features, describe_edges(found, neighbours, 0.3)
 
     blend = partial(gather_blend, neighbours=nearest, weights=weights)
     return {

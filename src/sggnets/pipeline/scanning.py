@@ -20,6 +20,7 @@ from .rotations import random_rotations
 # With finer ones, the back of a shape would show between the points of its front.
 _CELLS = (0.35, 0.65)
 _MOST_OCCLUDED, _MOST_BACKGROUND = 0.4, 0.25
+_FEWEST = 48
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,30 @@ class Scanner:
 
     Attributes:
         view: How often only one side is seen.
+        from_above: How often a view that would be from below is from above instead.
         pixels: The fewest and the most across a view, each of which gives at most one point.
             None keeps all that is visible.
         occlusion: How often something in front hides a part.
+        footless: How often the lowest part is lost, as legs are, or cut away with the floor.
         background: How often a patch of floor or wall is attached.
         noise: How often there is Gaussian noise, whose deviation is up to `most_noise`.
         outliers: How often there are strays, whose share is up to `most_outliers`.
     """
 
     view: float = 0.65
+    from_above: float = 0.0
     pixels: tuple[int, int] | None = None
     occlusion: float = 0.3
+    footless: float = 0.0
     background: float = 0.2
     noise: float = 0.5
     most_noise: float = 0.03
     outliers: float = 0.2
     most_outliers: float = 0.1
+
+
+OBJECT_SCANNER = Scanner(from_above=0.4, footless=0.3)
+SCENE_SCANNER = Scanner(background=0)  # A scene has its own floor.
 
 
 class Scans(NamedTuple):
@@ -57,7 +66,7 @@ def simulate_scans(
     scanner: Scanner,
     share: float = 1.0,
     *,
-    sizes: Tensor | None = None,
+    counted: Tensor | None = None,
     up: int = 2,
     normals: bool = False,
 ) -> Scans:
@@ -66,12 +75,11 @@ def simulate_scans(
     Points that are not the object's lose their labels.
 
     Args:
-        sizes: `[B]`: the rows of each cloud before its repeats; by default it has none.
-        up: The coordinate axis that a floor is square to.
+        counted: bool `[B, N]`: the rows that are no repeats; by default all.
+        up: The coordinate axis that points up.
         normals: The first three features are normals.
     """
-    count, size, _ = batch.points.shape
-    device = batch.points.device
+    count, device = len(batch.points), batch.points.device
     scanned = torch.rand(count, 1, device=device) < share
 
     def happens(chance: float) -> Tensor:
@@ -80,26 +88,43 @@ def simulate_scans(
     def strength(chance: float, most: float) -> Tensor:
         return (most * torch.rand(count, 1, device=device) ** 2).where(happens(chance), 0)
 
-    real = first_rows(torch.full((count,), size, device=device) if sizes is None else sizes, size)
+    real = torch.ones_like(batch.points[..., 0]).bool() if counted is None else counted
     batch = _add_background(batch, strength(scanner.background, _MOST_BACKGROUND), up, normals)
     cameras = random_rotations(count).to(batch.points)
-    centre, radius = bounding_ball(batch.points)
-    image = (batch.points - centre) @ cameras / radius.clamp_min(1e-30)
+    turned_round = happens(scanner.from_above) & (cameras[:, up, 2:] > 0)
+    cameras[..., 1:] = (-cameras[..., 1:]).where(turned_round[..., None], cameras[..., 1:])
+    image = _photograph(batch.points, cameras)
     cells = _between(*_CELLS, real) * real.sum(1, keepdim=True).sqrt()
     seen = visible(image, cells, 2 / cells)
     if scanner.pixels:
         seen &= visible(image, _between(*scanner.pixels, real), 0.0)
     seen |= ~happens(scanner.view)
-    seen &= ~_occluded(image, _between(0, _MOST_OCCLUDED, real)) | ~happens(scanner.occlusion)
+    from_occluder = (image[..., :2] - torch.randn_like(image[:, :1, :2])).square().sum(2)
+    for chance, gaps in (
+        (scanner.occlusion, from_occluder),
+        (scanner.footless, batch.points[..., up]),
+    ):
+        seen &= ~(happens(chance) & _least(gaps, _between(0, _MOST_OCCLUDED, real)))
     seen = (seen & real).where((seen & real).sum(1, keepdim=True) >= MIN_POINTS, real)
     batch = add_noise(batch, strength(scanner.noise, scanner.most_noise))
     batch = add_outliers(batch, strength(scanner.outliers, scanner.most_outliers))
     return Scans(*keep(batch, seen), cameras)
 
 
-def first_rows(sizes: Tensor, size: int) -> Tensor:
-    """bool `[B, size]`."""
-    return torch.arange(size, device=sizes.device) < sizes[:, None]
+def one_sided(batch: Batch) -> tuple[Batch, Tensor]:
+    """What is seen of a sparse cloud from a random direction, and nothing else wrong; as `keep`."""
+    image = _photograph(batch.points, random_rotations(len(batch.points)).to(batch.points))
+    return keep(batch, visible(image, torch.full_like(image[:, :1, 0], 16), 0.12))
+
+
+def sparsify(batch: Batch, sizes: Tensor, share: float) -> Batch:
+    """Leave a share of the clouds only some of their first `sizes` points, and more often few."""
+    points = batch.points
+    draws, strengths = torch.rand(2, len(points), device=points.device)
+    few = (_FEWEST * (sizes / _FEWEST) ** strengths**1.5).long().minimum(sizes)
+    rows = torch.arange(points.shape[1], device=points.device)
+    order = torch.rand_like(points[..., 0]).where(rows < sizes[:, None], 2).argsort(dim=1)
+    return take(batch, order.gather(1, rows % few.where(draws < share, sizes)[:, None]))
 
 
 def keep(batch: Batch, kept: Tensor) -> tuple[Batch, Tensor]:
@@ -124,15 +149,19 @@ def visible(image: Tensor, cells: Tensor, depth: Tensor | float) -> Tensor:
     return distances <= nearest.gather(1, places) + depth
 
 
+def _photograph(points: Tensor, cameras: Tensor) -> Tensor:
+    """The clouds in the unit ball, along their cameras' axes."""
+    centre, radius = bounding_ball(points)
+    return (points - centre) @ cameras / radius.clamp_min(1e-30)
+
+
 def _between(low: float, high: float, like: Tensor) -> Tensor:
     return low + (high - low) * torch.rand(len(like), 1, device=like.device)
 
 
-def _occluded(image: Tensor, share: Tensor) -> Tensor:
-    """That share of the points which is nearest, in the view, to a random place."""
-    place = torch.randn_like(image[:, :1, :2])
-    gaps = (image[..., :2] - place).square().sum(2)
-    return gaps < gaps.sort(dim=1).values.gather(1, (share * gaps.shape[1]).long())
+def _least(values: Tensor, share: Tensor) -> Tensor:
+    """bool `[B, N]`: that share of each row which is smallest."""
+    return values < values.sort(dim=1).values.gather(1, (share * values.shape[1]).long())
 
 
 def _add_background(batch: Batch, share: Tensor, up: int, normals: bool) -> Batch:

@@ -19,6 +19,8 @@ def migrate(content: Content) -> Content:
         )
     for step in _STEPS[version - 1 :]:
         step(content)
+    if content["model"] in ("sggnet", "sggnet-large") and content["architecture_version"] == 1:
+        _from_first_sggnet(content)
     return content
 
 
@@ -82,6 +84,12 @@ def _from_2(content: Content) -> None:
     # Strays now change the prepared clouds, so a resumed run knows its data by their signatures.
     content["data"]["fingerprint"] = None
     content |= {"architecture_version": 1, "checksummed": False}
+
+
+def _from_first_sggnet(content: Content) -> None:
+    for option in ("guess_up", "any_density"):
+        _keep_option(content, option, False)
+    content["architecture_version"] = 2
 
 
 _STEPS: list[Callable[[Content], None]] = [_from_1, _from_2]

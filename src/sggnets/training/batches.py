@@ -4,10 +4,11 @@ import numpy as np
 import torch
 
 from ..names import AXES
+from ..ops.repeats import once_each
 from ..pipeline import augment
 from ..pipeline.batch import Batch, collate
-from ..pipeline.corruptions import corrupt
 from ..pipeline.rotations import random_rotations, rotate
+from ..pipeline.scanning import OBJECT_SCANNER, SCENE_SCANNER, simulate_scans, sparsify
 from .crops import draw_crops
 from .plan import Plan
 
@@ -42,10 +43,11 @@ def augmented(plan: Plan, batch: Batch) -> Batch:
     batch = augment.stretch(
         batch, config.stretch or 0, bool(config.mirror), AXES.index(up), normals
     )
+    if not pipeline.resolution:
+        batch = _scanned(plan, batch)
     batch = rotate(batch, random_rotations(len(batch.points), config.rotation, up), normals)
     if pipeline.resolution:  # The crops have their density, size and order already.
         return batch._replace(points=batch.points / pipeline.resolution)
-    batch = corrupt(augment.point_dropout(batch, config.thin), config.corrupt)
     batch = augment.shuffle(pipeline.normalise(pipeline.sample(batch)))
     if batch.category is not None:
         hidden = (
@@ -53,3 +55,19 @@ def augmented(plan: Plan, batch: Batch) -> Batch:
         )
         batch = batch._replace(category=batch.category.masked_fill(hidden, -1))
     return augment.scale_and_shift(batch, config.scale, config.shift)
+
+
+def _scanned(plan: Plan, batch: Batch) -> Batch:
+    config, pipeline = plan.config, plan.run.pipeline
+    batch = augment.point_dropout(batch, config.thin)
+    if not (config.corrupt or config.sparse):
+        return batch
+    scans = simulate_scans(
+        batch,
+        SCENE_SCANNER if pipeline.tiling else OBJECT_SCANNER,
+        config.corrupt,
+        counted=once_each(batch.points),
+        up=AXES.index(pipeline.network_up),
+        normals=pipeline.has_normals,
+    )
+    return sparsify(scans.batch, scans.sizes, config.sparse)

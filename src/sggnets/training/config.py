@@ -37,7 +37,10 @@ _model, _data, _augment, _optimise = (
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """An option that is None takes its value from the data or the model."""
+    """An option that is None takes its value from the data or the model.
+
+    Our own networks lay a recipe over these defaults; see `recipes.toml`.
+    """
 
     __pydantic_config__: ClassVar = {"allow_inf_nan": False, "coerce_numbers_to_str": True}
 
@@ -118,7 +121,14 @@ class TrainConfig:
         0.6, "Point dropout: drop up to this share of the points, evenly or in patches.", 0, 0.95
     )
     corrupt: float = _augment(
-        0.0, "The share of clouds that get noise, outliers or a one-sided view.", 0, 1
+        0.0,
+        "The share of clouds that become simulated scans: one-sided, occluded, noisy, with strays "
+        "or a patch of floor.",
+        0,
+        1,
+    )
+    sparse: float = _augment(
+        0.0, "The share of clouds that keep only some points, down to 48.", 0, 1
     )
     scale: float = _augment(
         0.0, "Enlarge or shrink the whole cloud: 0.25 is by a factor of up to 1.25.", 0, 4

@@ -8,8 +8,8 @@ from ..models.local import REACH
 from ..names import MIN_POINTS, Array
 from ..ops.poisson_disk import poisson_disk, samples_and_places
 from ..pipeline.batch import Batch, Sample, collate
-from ..pipeline.corruptions import corrupt
 from ..pipeline.pipeline import Pipeline
+from ..pipeline.scanning import SCENE_SCANNER, simulate_scans
 from ..pipeline.tiles import sort_by_x
 from .plan import Plan
 
@@ -49,7 +49,8 @@ def _draw_crop(scene: Sample, plan: Plan, random: np.random.Generator) -> Batch:
     kept = round(len(rows) * (1 - config.thin * random.random() ** 2))
     crop = crop.select(rows[: max(MIN_POINTS, kept)])
     crop = crop._replace(points=crop.points * (1 + config.scale) ** random.uniform(-1, 1))
-    return corrupt(collate([crop], max(len(crop.points), MIN_POINTS)), config.corrupt)
+    batch = collate([crop], max(len(crop.points), MIN_POINTS))
+    return simulate_scans(batch, SCENE_SCANNER, config.corrupt).batch if config.corrupt else batch
 
 
 def draw_crops(scenes: list[Sample], plan: Plan, random: np.random.Generator) -> Batch:

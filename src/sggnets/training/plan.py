@@ -26,6 +26,13 @@ _BENCHMARK_STRETCH = 0.3
 _FEWEST_CROPS = 200
 # The fewest epochs, and the fewest steps.
 _SCHEDULE, _LOCAL_SCHEDULE, _MOST_EPOCHS = (30, 400), (12, 1600), 200
+_RECIPES: dict[tuple[str, TaskName], str] = {
+    ("sggnet", "classification"): "objects",
+    ("sggnet-large", "classification"): "objects",
+    ("sggnet", "part-segmentation"): "parts",
+    ("sggnet-large", "part-segmentation"): "parts",
+    ("sggnet-local", "scene-segmentation"): "scenes",
+}
 
 
 class Plan(NamedTuple):
@@ -51,10 +58,9 @@ def request_for(config: TrainConfig, splits: tuple[str, ...] = ("train", "valida
 
 
 def with_recipe(config: TrainConfig, given: Collection[str], task: TaskName) -> TrainConfig:
-    """A network that reads scenes whole has defaults of its own, for the options not given."""
-    if not (TASK_CLASSES[task].kind.scenes and is_local(config.model or TASK_CLASSES[task].model)):
-        return config
-    recipe = read_recipes()["scenes"]
+    """Our own networks have defaults of their own, for the options that are not given."""
+    name = _RECIPES.get((config.model or TASK_CLASSES[task].model, task))
+    recipe = read_recipes()[name] if name else {}
     unset = [name for name in recipe if name not in given or getattr(config, name) is None]
     return replace(config, **{name: recipe[name] for name in unset})
 

@@ -89,6 +89,7 @@ def _tanh(x: Any) -> Any:
 @kernel
 def describe_points(
     sample: Array,
+    distinct: Array,
     normals: Array,
     thickness: Array,
     turns: Array,
@@ -104,11 +105,11 @@ def describe_points(
     for b in range(start, stop):
         for axis in range(3):
             squares, cubes, low, high = 0.0, 0.0, np.inf, -np.inf
-            for value in sample[b, axis]:
+            for value in sample[b, axis, : distinct[b]]:
                 squares, cubes = squares + value * value, cubes + value * value * value
                 low, high = min(low, value), max(high, value)
-            spreads[axis], middles[axis] = math.sqrt(squares / size), (high + low) / 2
-            lean = math.tanh(3 * cubes / size / max(spreads[axis], 0.05) ** 3)
+            spreads[axis], middles[axis] = math.sqrt(squares / distinct[b]), (high + low) / 2
+            lean = math.tanh(3 * cubes / distinct[b] / max(spreads[axis], 0.05) ** 3)
             axes[b, axis, 0] = (high - low) / 2 + 0.01
             axes[b, 3 + axis, 0] = 1 if upright and axis == 0 else lean
         u, v, w = _of_one(turns, b, 0, 0), _of_one(turns, b, 0, 1), _of_one(turns, b, 0, 2)
