@@ -11,6 +11,7 @@ from ..names import Axis
 from .options import FileOptions, Network
 from .process import PREDICTION_BLOCK, find_modules_here, prepare_process
 from .records import (
+    UNKNOWN,
     EmbeddingCount,
     EmbeddingCsv,
     JsonList,
@@ -104,7 +105,7 @@ def predict(
                 "file": [str(file.path) for file in inputs],
                 "output": outputs,
                 "picture": outputs,
-                "label": config.class_names,
+                "label": [*config.class_names, UNKNOWN],
                 "category": config.task.parts,
             }
             printer = PredictionTable(records.columns, longest, config.display_names)

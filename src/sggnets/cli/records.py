@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ..inference.files import Records
     from ..inference.outputs import Record
 
+UNKNOWN = "unknown"
+
 
 class Printer(ABC):
     @abstractmethod
@@ -112,18 +114,18 @@ class PredictionCsv(Printer):
 
 
 class PredictionTable(Printer):
-    """Its columns are as wide as their `known` cells, and grow if others are wider."""
+    """Its columns are as wide as their `expected` cells, and grow if others are wider."""
 
     def __init__(
         self,
         columns: Sequence[str],
-        known: Mapping[str, Iterable[str]],
+        expected: Mapping[str, Iterable[str]],
         display_names: Mapping[str, str],
     ) -> None:
         self._display_names = display_names
-        keys = [key for key in columns if key not in ("error", "strays")]
+        keys = [key for key in columns if key not in ("error", "strays", "known")]
         keys.sort(key=lambda key: key == "counts")  # No width suits it, so it comes last.
-        self._widths = {key: max(map(len, [key, *known.get(key, ())])) for key in keys}
+        self._widths = {key: max(map(len, [key, *expected.get(key, ())])) for key in keys}
         self._has_header = False
 
     def add(self, record: "Record") -> None:
@@ -131,14 +133,20 @@ class PredictionTable(Printer):
             return
         counts = record.get("counts", {})
         record = record | {"counts": {self._display_names[name]: n for name, n in counts.items()}}
+        remarks = [f"(strays: {record['strays']:,})"] if record.get("strays") else []
+        if not record.get("known", True):
+            if kind := next((key for key in ("label", "category") if key in record), None):
+                remarks.insert(0, f"(nearest: {printable(record[kind])})")
+                record[kind] = UNKNOWN
+            else:
+                remarks.insert(0, f"({UNKNOWN} kind of object)")
         cells = {key: printable(_flat(record.get(key, ""))) for key in self._widths}
         cells["confidence"] = f"{record['confidence']:.1%}"
         self._widths = {key: max(width, len(cells[key])) for key, width in self._widths.items()}
         if not self._has_header:
             print(self._line(self._widths).rstrip())
             self._has_header = True
-        strays = f"  (strays: {record['strays']:,})" if record.get("strays") else ""
-        print((self._line(cells.values()) + strays).rstrip())
+        print("  ".join([self._line(cells.values()), *remarks]).rstrip())
 
     def _line(self, cells: Iterable[str]) -> str:
         return "  ".join(map(str.ljust, cells, self._widths.values()))
@@ -171,6 +179,8 @@ class EmbeddingCount(Printer):
 
 
 def _flat(value: Any) -> Any:
+    if isinstance(value, bool):
+        return json.dumps(value)
     if isinstance(value, dict):
         return ", ".join(f"{name}: {number}" for name, number in value.items())
     return value

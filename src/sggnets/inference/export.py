@@ -33,9 +33,10 @@ class _Graph(nn.Module):
 
     def forward(
         self, points: Tensor, features: Tensor | None = None, category: Tensor | None = None
-    ) -> Tensor:
+    ) -> tuple[Tensor, ...]:
         batch = Batch(points, features, None, category)
-        return self.task.exported(self.model, self.run.pipeline, batch)
+        probabilities, novelties = self.task.exported(self.model, self.run.pipeline, batch)
+        return (probabilities,) if novelties is None else (probabilities, novelties <= 0)
 
 
 @contextmanager
@@ -76,8 +77,9 @@ def export(
 
     The inputs are `points`, float32 `[B, N, 3]`; and, if the model has them, `features`, float32
     `[B, N, F]`, and `category`, int64 `[B]`. The output `probabilities` is `[B, C]` or `[B, N, C]`.
-    The metadata has the class names, the categories and the preprocessing. `network` names the
-    code of a network of your own, as for `load`.
+    A run that can call an object unknown has a second output, `known`, bool `[B]`. The metadata
+    has the class names, the categories and the preprocessing. `network` names the code of a
+    network of your own, as for `load`.
     """
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("export needs sggnets' [onnx] extra")
@@ -101,7 +103,7 @@ def export(
         program = torch.onnx.export(
             graph,
             kwargs=example,
-            output_names=["probabilities"],
+            output_names=["probabilities", "known"] if config.task.refuses else ["probabilities"],
             dynamic_shapes=shapes,
             custom_translation_table=translations(order_free=model.order_free),
             opset_version=18,
@@ -144,8 +146,8 @@ def _check(path: Path, graph: _Graph) -> None:
 
     inputs = _example(graph, 3, graph.run.pipeline.points + 50)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    (actual,) = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
+    actual, *_ = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
     with torch.no_grad():
-        error = np.median(np.abs(actual - graph(**inputs).numpy()).max(axis=-1))
+        error = np.median(np.abs(actual - graph(**inputs)[0].numpy()).max(axis=-1))
     if not error <= _TOLERANCE:
         raise RuntimeError(f"ONNX Runtime's probabilities differ from PyTorch's by {error:.3g}")

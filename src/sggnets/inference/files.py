@@ -105,6 +105,7 @@ def predict_files(
         "picture": bool(picture),
         "error": True,
         "strays": True,
+        "known": not task.kind.scenes,
     }
     return Records(inputs, [name for name, is_there in columns.items() if is_there], records())
 

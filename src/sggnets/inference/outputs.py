@@ -102,7 +102,8 @@ class Outputs:
         unit = self.stated.units or (pipeline.units if pipeline.tiling else None)
         view = view_cloud(cloud, name, up, unit)
         if not isinstance(result, Segmentation):
-            return view._replace(title=f"{name}: {result.label} ({result.confidence:.0%})")
+            label = result.label if result.known else f"unknown, nearest to {result.label}"
+            return view._replace(title=f"{name}: {label} ({result.confidence:.0%})")
         if cloud.mesh is not None:
             result = label_mesh(cloud, result.for_rows(cloud))[1]
         answers = result.labels, result.confidence, result.class_names

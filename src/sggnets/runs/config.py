@@ -13,6 +13,7 @@ from ..pipeline.features import IntensityScale
 from ..pipeline.pipeline import Pipeline
 from ..pipeline.tiles import Tiling
 from ..tasks import TASK_CLASSES, Task
+from ..tasks.calibration import Calibration
 from .migrations import FORMAT_VERSION, migrate
 
 
@@ -30,6 +31,7 @@ class RunConfig:
         data: The training data's name and size, and the options that choose its test split.
         architecture_version: That of the network which the weights are for.
         checksummed: Whether the weights file carries a checksum, as from format 3 on.
+        calibration: What was fitted to the weights, and is stored in their file.
     """
 
     model: str
@@ -41,10 +43,13 @@ class RunConfig:
     data: dict[str, Any] = field(default_factory=dict)
     architecture_version: int = 1
     checksummed: bool = True
+    calibration: Calibration | None = field(default=None, repr=False, compare=False)
 
     @cached_property
     def task(self) -> Task:
-        return TASK_CLASSES[self.model_options["task"]](self.class_names, self.parts)
+        return TASK_CLASSES[self.model_options["task"]](
+            self.class_names, self.parts, self.calibration
+        )
 
     @property
     def coding(self) -> Coding:
@@ -68,7 +73,9 @@ class RunConfig:
         return replace(self, model_options=options, architecture_version=model.architecture_version)
 
     def to_json(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "written_by": __version__, **asdict(self)}
+        content = asdict(replace(self, calibration=None))
+        del content["calibration"]
+        return {"format_version": FORMAT_VERSION, "written_by": __version__, **content}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "RunConfig":
@@ -78,7 +85,7 @@ class RunConfig:
         options = content.pop("pipeline")
         for name, kind in (("tiling", Tiling), ("intensity", IntensityScale)):
             options[name] = options.get(name) and kind(**options[name])
-        config = cls(**content, pipeline=Pipeline(**options))
+        config = cls(**content, pipeline=Pipeline(**options), calibration=None)
         if not config._is_sound():
             raise ValueError("some of its values are damaged")
         return config

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -19,10 +20,13 @@ from ..io.files import write_atomically
 from ..models import PointNetwork, list_models
 from ..models.registry import BUILT_IN, Factory, import_factory
 from ..names import Array
+from ..tasks.calibration import Calibration
 from .config import RunConfig
 
 CONFIG, WEIGHTS, TRAINED_ON = "config.json", "model.safetensors", "trained_on.safetensors"
 SHIPPED = Path(__file__).parent.parent / "shipped"
+# What the names of a calibration's tensors begin with, in the file of weights.
+_CALIBRATION = "calibration/"
 
 # A factory of the user's; or its name, `package.module:factory`; or a module that registers it.
 NetworkCode = Factory | str | None
@@ -64,10 +68,25 @@ def write_config(folder: Path, config: RunConfig) -> None:
     write_atomically(folder / CONFIG, (json.dumps(config.to_json(), indent=2) + "\n").encode())
 
 
-def write_weights(folder: Path, state: dict[str, Tensor]) -> None:
-    """The checksum is in the same file, so that the two change in one step."""
-    state = saveable(state)
+def write_weights(
+    folder: Path, state: dict[str, Tensor], calibration: Calibration | None = None
+) -> None:
+    """Their calibration and checksum are in the same file, so that all change in one step."""
+    fitted = calibration.to_tensors() if calibration else {}
+    state = saveable(state | {_CALIBRATION + name: tensor for name, tensor in fitted.items()})
     write_atomically(folder / WEIGHTS, safetensors.torch.save(state, {"sha256": _checksum(state)}))
+
+
+def read_weights(folder: Path, config: RunConfig) -> tuple[dict[str, Tensor], Calibration | None]:
+    with reading(path := folder / WEIGHTS), safe_open(path, "pt") as file:
+        # Copied, so that the network does not change with the file.
+        state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        stored = (file.metadata() or {}).get("sha256")
+        if (config.checksummed or stored) and stored != _checksum(state):
+            raise ValueError("its weights do not match their checksum, so it is damaged")
+        names = [name for name in state if name.startswith(_CALIBRATION)]
+        fitted = {name.removeprefix(_CALIBRATION): state.pop(name) for name in names}
+        return state, Calibration.from_tensors(fitted) if fitted else None
 
 
 def write_trained_on(folder: Path, signatures: Array) -> None:
@@ -120,19 +139,15 @@ def check_architecture(folder: Path, config: RunConfig, model: PointNetwork) -> 
 def read_run(
     run: str | PathLike[str], network: NetworkCode = None
 ) -> tuple[RunConfig, PointNetwork]:
-    """A run's description, and its trained network in evaluation mode."""
+    """A run's description with its calibration, and its trained network in evaluation mode."""
     folder = find_run(run)
     config = read_config(folder)
     if not (folder / WEIGHTS).is_file():
         raise InputError(f"{folder}: it has no {WEIGHTS}; if training was cut short, resume it")
     model = _untrained(folder, config, network)
     check_architecture(folder, config, model)
-    with reading(path := folder / WEIGHTS), safe_open(path, "pt") as file:
-        # Copied, so that the network does not change with the file.
-        state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        stored = (file.metadata() or {}).get("sha256")
-        if (config.checksummed or stored) and stored != _checksum(state):
-            raise ValueError("its weights do not match their checksum, so it is damaged")
+    state, calibration = read_weights(folder, config)
+    with reading(folder / WEIGHTS):
         if config.model in BUILT_IN:
             state = {
                 n: each.float() if each.is_floating_point() else each for n, each in state.items()
@@ -147,7 +162,7 @@ def read_run(
         checked = state.values() if config.model in BUILT_IN else model.parameters()
         if not all(tensor.isfinite().all() for tensor in checked):
             raise ValueError("some of the weights are not finite")
-    return config, model.eval()
+    return replace(config, calibration=calibration), model.eval()
 
 
 def _untrained(folder: Path, config: RunConfig, network: NetworkCode) -> PointNetwork:

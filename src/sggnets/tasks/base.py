@@ -13,7 +13,10 @@ from ..models import PointNetwork
 from ..names import TaskKind, TaskName, check_choice, name_key
 from ..pipeline.batch import Batch, Sample
 from ..pipeline.pipeline import Pipeline, Prepared
+from ..pipeline.sampling import spread
+from .calibration import Calibration, Verdict, tempered
 from .losses import cross_entropy
+from .novelty import Evidence
 from .scores import Tally
 
 if TYPE_CHECKING:
@@ -28,8 +31,14 @@ class Answer(NamedTuple):
 
     labels: Tensor  # One for the cloud, or [N]
     confidence: Tensor  # Likewise
-    probabilities: Tensor | None = None  # [C], in classification
+    probabilities: Tensor | None = None  # [C] in classification; `in_detail`, [N, C] otherwise
     category: int | None = None
+    novelty: float | None = None  # An object's, if the run has a threshold
+    evidence: Evidence | None = None  # An object's, as a batch of one
+
+    @property
+    def known(self) -> bool:
+        return self.novelty is None or self.novelty <= 0
 
 
 class LossOptions(NamedTuple):
@@ -46,6 +55,11 @@ def clouds_per_batch(pipeline: Pipeline) -> int:
     return max(1, _POINTS_PER_BATCH // pipeline.points)
 
 
+def sizes_read(pipeline: Pipeline, samples: Sequence[Sample]) -> Tensor:
+    """How many different points of each object the network reads."""
+    return torch.tensor([float(min(len(sample.points), pipeline.points)) for sample in samples])
+
+
 @dataclass(frozen=True)
 class Task(ABC):
     """A task with its classes. Its methods want a network in evaluation mode.
@@ -53,10 +67,14 @@ class Task(ABC):
     Attributes:
         class_names: One for each of the network's outputs.
         parts: The labels that each category of object has, in order of category number.
+        calibration: None leaves the network's probabilities as they are, and refuses nothing.
+        in_detail: Answers have each point's probabilities, which calibration is fitted on.
     """
 
     class_names: list[str]
     parts: dict[str, list[int]] = field(default_factory=dict)
+    calibration: Calibration | None = field(default=None, repr=False, compare=False)
+    in_detail: bool = False
 
     name: ClassVar[TaskName]
     kind: ClassVar[TaskKind]
@@ -89,13 +107,44 @@ class Task(ABC):
     def create_tally(self) -> Tally:
         return Tally(self.class_names)
 
-    def probabilities(self, model: PointNetwork, batch: Batch) -> Tensor:
-        """For a network's input: `[B, C]` or `[B, N, C]`."""
-        return model(batch.points, batch.features, batch.category).softmax(-1)
+    @property
+    def refuses(self) -> bool:
+        """Whether an object can be unknown to it."""
+        return self.calibration is not None and self.calibration.detector is not None
 
-    def exported(self, model: PointNetwork, pipeline: Pipeline, batch: Batch) -> Tensor:
-        """`probabilities` for clouds of any one size, without a branch that a graph would lose."""
-        return self.probabilities(model, pipeline.normalise(pipeline.sample(batch, reorder=True)))
+    def possible(self, logits: Tensor, category: Tensor | None) -> Tensor:
+        """The logits, with minus infinity for the labels that a cloud cannot have."""
+        return logits
+
+    def probabilities(self, model: PointNetwork, batch: Batch) -> Tensor:
+        """The network's own, for its input: `[B, C]` or `[B, N, C]`."""
+        logits = model(batch.points, batch.features, batch.category)
+        return self.possible(logits, batch.category).softmax(-1)
+
+    def examine(self, model: PointNetwork, batch: Batch, sizes: Tensor) -> tuple[Tensor, Evidence]:
+        """`probabilities` of objects with `[B]` different points, and what `judge` needs."""
+        features = model.forward_features(batch.points, batch.features, batch.category)
+        logits = self.possible(model.forward_head(features), batch.category)
+        return logits.softmax(-1), Evidence.of(features, logits, sizes)
+
+    def judge(self, evidence: Evidence) -> Verdict:
+        return Verdict() if self.calibration is None else self.calibration.judge(evidence)
+
+    def exported(
+        self, model: PointNetwork, pipeline: Pipeline, batch: Batch
+    ) -> tuple[Tensor, Tensor | None]:
+        """Probabilities and novelties for clouds of any one size, without a branch that a graph
+        would lose.
+        """
+        seen = pipeline.sample(batch, reorder=True)
+        sizes = torch.ones_like(batch.points[..., 0]).sum(1).clamp_max(pipeline.points)
+        probabilities, evidence = self.examine(model, pipeline.normalise(seen), sizes)
+        temperatures, novelties = self.judge(evidence)
+        if self.kind.per_point:
+            probabilities = spread(probabilities, seen.points, batch.points)
+        if temperatures is not None:
+            temperatures = temperatures.view(-1, *[1] * (probabilities.ndim - 1))
+        return tempered(probabilities, temperatures), novelties
 
     @abstractmethod
     def answer(
@@ -106,6 +155,10 @@ class Task(ABC):
     @abstractmethod
     def labels(self, answer: Answer, prepared: Prepared) -> Tensor:
         """The class of the cloud that was prepared, or that of each of its points."""
+
+    @abstractmethod
+    def confidence(self, answer: Answer, prepared: Prepared) -> Tensor:
+        """The probability of each of `labels`."""
 
     @abstractmethod
     def result(self, answer: Answer, prepared: Prepared) -> "Classification | Segmentation":

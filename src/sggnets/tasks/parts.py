@@ -10,9 +10,9 @@ from ..names import TASK_KINDS
 from ..ops.host import send
 from ..pipeline.batch import Batch, Sample
 from ..pipeline.pipeline import Pipeline
-from .base import Answer, device_of
+from .base import Answer, device_of, sizes_read
 from .scores import PartTally, Tally
-from .segmentation import SegmentationTask, label_points
+from .segmentation import SegmentationTask
 
 
 class PartSegmentationTask(SegmentationTask):
@@ -24,13 +24,11 @@ class PartSegmentationTask(SegmentationTask):
     def create_tally(self) -> Tally:
         return PartTally(self.class_names, self.possible_labels)
 
-    def probabilities(self, model: PointNetwork, batch: Batch) -> Tensor:
+    def possible(self, logits: Tensor, category: Tensor | None) -> Tensor:
         """Only its category's parts are possible for a cloud."""
-        logits = model(batch.points, batch.features, batch.category)
-        if batch.category is not None:
-            allowed = self._allowed(logits.device)[batch.category, None]
-            logits = logits.masked_fill(~allowed, -torch.inf)
-        return logits.softmax(-1)
+        if category is None:
+            return logits
+        return logits.masked_fill(~self._allowed(logits.device)[category, None], -torch.inf)
 
     def answer(
         self, model: PointNetwork, pipeline: Pipeline, samples: Sequence[Sample], progress: bool
@@ -40,13 +38,17 @@ class PartSegmentationTask(SegmentationTask):
             samples, device_of(model), reorder=not model.order_free
         )
         categories = self._categories(model, samples, batch)
-        probabilities = self.probabilities(model, batch._replace(category=categories)).cpu()
+        probabilities, evidence = self.examine(
+            model, batch._replace(category=categories), sizes_read(pipeline, samples)
+        )
         numbers = [None] * len(samples) if categories is None else categories.tolist()
-        rows = zip(probabilities, seen, samples, numbers, strict=True)
-        return [
-            label_points(each, points, torch.from_numpy(sample.points))._replace(category=number)
-            for each, points, sample, number in rows
-        ]
+        verdict, answers = self.judge(evidence), []
+        for row, (own, sample) in enumerate(zip(probabilities.cpu(), samples, strict=True)):
+            temperature, novelty = verdict.of_cloud(row)
+            answer = self.label_points(own, seen[row], torch.from_numpy(sample.points), temperature)
+            found = evidence.select(slice(row, row + 1))
+            answers.append(answer._replace(category=numbers[row], novelty=novelty, evidence=found))
+        return answers
 
     def _allowed(self, device: torch.device) -> Tensor:
         """bool `[categories, classes]`."""

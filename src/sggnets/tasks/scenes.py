@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..errors import InputError
 from ..io.progress import note, progress_bar
@@ -15,7 +16,7 @@ from ..pipeline.pipeline import Pipeline
 from ..pipeline.rotations import rotate_sample
 from ..pipeline.tiles import Tiling, cut_out
 from .base import Answer, clouds_per_batch, device_of
-from .segmentation import SegmentationTask, label_points
+from .segmentation import POINTS_AT_ONCE, SegmentationTask
 
 # A scene that is sparser than in training by this factor, or denser by its square, is reported.
 _USUAL_DENSITY = 3
@@ -28,6 +29,11 @@ class SceneSegmentationTask(SegmentationTask):
     kind = TASK_KINDS["scene-segmentation"]
     points, model = 4096, "sggnet-local"
     headlines = ("miou", "mean_class_accuracy", "accuracy")
+
+    @property
+    def _temperature(self) -> Tensor | None:
+        """One for all, so that a piece of a scene gets the confidence that it has in the whole."""
+        return None if self.calibration is None else self.calibration.log_temperature.exp()
 
     def answer(
         self, model: PointNetwork, pipeline: Pipeline, samples: Sequence[Sample], progress: bool
@@ -54,10 +60,12 @@ class SceneSegmentationTask(SegmentationTask):
         features = (
             None if scene.features is None else torch.from_numpy(scene.features)[None].to(device)
         )
-        confidence, labels = self.probabilities(model, Batch(points, features))[0, :size].max(1)
+        probabilities = self.probabilities(model, Batch(points, features))[0, :size]
+        answer = self.choose_labels(probabilities.split(POINTS_AT_ONCE), self._temperature)
         places = np.empty_like(order)
         places[order] = np.arange(size)
-        return Answer(labels.cpu()[places], confidence.float().cpu()[places])
+        detail = None if answer.probabilities is None else answer.probabilities[places]
+        return Answer(answer.labels[places], answer.confidence[places], detail)
 
     def _label_tiles(
         self, model: PointNetwork, pipeline: Pipeline, scene: Sample, progress: bool
@@ -69,6 +77,7 @@ class SceneSegmentationTask(SegmentationTask):
         _check_fit(scene, tiling, pipeline.units)
         labels = torch.empty(len(scene.points), dtype=torch.int16)
         confidence = torch.empty(len(scene.points))
+        detail = torch.empty(len(labels), len(self.class_names)) if self.in_detail else None
         tiles = tiling.cover(scene.points, pipeline.points)
         with progress_bar(progress) as bar:
             task = bar.add_task("Labelling", total=len(labels))
@@ -80,11 +89,15 @@ class SceneSegmentationTask(SegmentationTask):
                 ):
                     origin = scene.points[tile.seen[0]]
                     seen, own = (torch.from_numpy(scene.points[rows] - origin) for rows in tile)
-                    answer = label_points(probabilities[: len(seen)], seen, own)
+                    answer = self.label_points(
+                        probabilities[: len(seen)], seen, own, self._temperature
+                    )
                     labels[tile.labelled] = answer.labels.to(labels.dtype)
-                    confidence[tile.labelled] = answer.confidence.float()
+                    confidence[tile.labelled] = answer.confidence
+                    if detail is not None and answer.probabilities is not None:
+                        detail[tile.labelled] = answer.probabilities
                     bar.advance(task, len(own))
-        return Answer(labels, confidence)
+        return Answer(labels, confidence, detail)
 
 
 def _check_fit(scene: Sample, tiling: Tiling, units: str) -> None:

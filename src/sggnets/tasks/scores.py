@@ -9,6 +9,8 @@ from torch import Tensor
 
 from ..pipeline.batch import IGNORED
 
+_CONFIDENCE_BINS = 15
+
 
 def _ratios(numerators: Tensor, denominators: Tensor) -> list[float | None]:
     pairs = zip(numerators.tolist(), denominators.tolist(), strict=True)
@@ -35,11 +37,14 @@ class Tally:
         self.class_names = class_names
         classes = len(class_names)
         self.confusion_matrix = torch.zeros(classes, classes + 1, dtype=torch.int64)
+        # For each range of confidence: its answers, and their confidence less their hits.
+        self.answers, self.gaps = torch.zeros(2, _CONFIDENCE_BINS, dtype=torch.float64)
+        self.judged, self.refused = torch.zeros(2, 1, dtype=torch.int64)
 
     @property
     def counts(self) -> list[Tensor]:
         """All that it holds, as tensors that can be changed in place."""
-        return [self.confusion_matrix]
+        return [self.confusion_matrix, self.answers, self.gaps, self.judged, self.refused]
 
     def pooled_with(self, other: "Tally") -> "Tally":
         pooled = deepcopy(self)
@@ -55,14 +60,32 @@ class Tally:
         self.confusion_matrix += own
         return own
 
+    def add_confidence(self, truth: Tensor, predicted: Tensor, confidence: Tensor) -> None:
+        labelled = truth != IGNORED
+        confidence, hits = confidence[labelled].double(), (predicted == truth)[labelled].double()
+        bins = (confidence * _CONFIDENCE_BINS).long().clamp(0, _CONFIDENCE_BINS - 1)
+        self.answers += torch.bincount(bins, minlength=_CONFIDENCE_BINS)
+        self.gaps += torch.bincount(bins, confidence - hits, _CONFIDENCE_BINS)
+
+    def add_verdict(self, known: bool) -> None:
+        self.judged += 1
+        if not known:
+            self.refused += 1
+
     def scores(self) -> dict[str, Any]:
-        """From 0 to 1. A class that is absent has None, and is left out of the means."""
+        """From 0 to 1. A class that is absent has None, and is left out of the means.
+
+        `calibration_error` is the expected one (ECE). `refused` is the share of objects that
+        were called unknown; None for scenes, and for a run without a threshold.
+        """
         right, totals = self.confusion_matrix.diagonal(), self.confusion_matrix.sum(1)
         per_class = _ratios(right, totals)
         return {
             "accuracy": _ratios(right.sum()[None], totals.sum()[None])[0],
             "mean_class_accuracy": _mean(per_class),
             "per_class": dict(zip(self.class_names, per_class, strict=True)),
+            "calibration_error": _ratios(self.gaps.abs().sum()[None], self.answers.sum()[None])[0],
+            "refused": _ratios(self.refused, self.judged)[0],
             "confusion": self.confusion_matrix[:, :-1].tolist(),
         }
 
@@ -96,7 +119,7 @@ class PartTally(OverlapTally):
 
     @property
     def counts(self) -> list[Tensor]:
-        return [self.confusion_matrix, self.iou_sums, self.shapes]
+        return [*super().counts, self.iou_sums, self.shapes]
 
     def add(self, truth: Tensor, predicted: Tensor, category: int | None = None) -> Tensor:
         own = super().add(truth, predicted)

@@ -1,5 +1,6 @@
 """What the tasks that label each point have in common."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,16 +13,16 @@ from torch.nn.utils.rnn import pad_sequence
 from ..io.classes import Coding
 from ..io.cloud import Cloud
 from ..io.writers.predictions import Predictions
-from ..models import PointNetwork
 from ..names import Array
 from ..pipeline.batch import IGNORED, Batch
-from ..pipeline.pipeline import Pipeline, Prepared
+from ..pipeline.pipeline import Prepared
 from ..pipeline.sampling import spread
 from .base import Answer, LossOptions, Task
+from .calibration import tempered
 from .losses import iou_loss
 from .scores import OverlapTally, Tally
 
-_POINTS_PER_LOOKUP = 2**16
+POINTS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Segmentation:
         category: The kind of object that was given or inferred.
         strays: How many of the points the network did not see because they are strays.
         coding: How the training files coded the classes; see `codes`.
+        known: False if an object is like none that the run was trained on; its points get
+            labels all the same. None for a scene.
+        novelty: As a `Classification`'s.
     """
 
     labels: Array
@@ -43,6 +47,8 @@ class Segmentation:
     category: str | None = None
     strays: int = 0
     coding: Coding = field(default_factory=Coding, repr=False)
+    known: bool | None = None
+    novelty: float | None = None
 
     @property
     def codes(self) -> Array:
@@ -67,7 +73,8 @@ class Segmentation:
         """What `sgg predict --json` prints."""
         labelled = self.labels != IGNORED
         counts = np.bincount(self.labels[labelled], minlength=len(self.class_names)).tolist()
-        return ({"category": self.category} if self.category else {}) | {
+        of_object = {"category": self.category, "known": self.known}
+        return {key: value for key, value in of_object.items() if value is not None} | {
             "points": len(self.labels),
             "confidence": float(self.confidence.mean(where=labelled)),
             "counts": {
@@ -102,21 +109,43 @@ class SegmentationTask(Task):
     def create_tally(self) -> Tally:
         return OverlapTally(self.class_names)
 
-    def exported(self, model: PointNetwork, pipeline: Pipeline, batch: Batch) -> Tensor:
-        seen = pipeline.sample(batch, reorder=True)
-        probabilities = self.probabilities(model, pipeline.normalise(seen))
-        return spread(probabilities, seen.points, batch.points)
+    def choose_labels(self, chunks: Iterable[Tensor], temperature: Tensor | None) -> Answer:
+        """From the network's probabilities for all points, `[n, C]` at a time.
+
+        The temperature comes last, since it would change which of blended neighbours wins.
+        """
+        labels, confidence, kept = [], [], []
+        for chunk in chunks:
+            best, calibrated = chunk.argmax(1, keepdim=True), tempered(chunk, temperature)
+            labels.append(best[:, 0].cpu())
+            confidence.append(calibrated.gather(1, best)[:, 0].float().cpu())
+            if self.in_detail:
+                kept.append(calibrated.float().cpu())
+        return Answer(torch.cat(labels), torch.cat(confidence), torch.cat(kept) if kept else None)
+
+    def label_points(
+        self, probabilities: Tensor, seen: Tensor, points: Tensor, temperature: Tensor | None
+    ) -> Answer:
+        """Label `[N, 3]` points from the nearest of the `[M, 3]` that the network saw."""
+        chunks = points.to(seen.device).split(POINTS_AT_ONCE)
+        blended = (spread(probabilities[None], seen[None], chunk[None])[0] for chunk in chunks)
+        return self.choose_labels(blended, temperature)
 
     def labels(self, answer: Answer, prepared: Prepared) -> Tensor:
         return torch.from_numpy(_at_places(answer.labels, prepared, IGNORED)).long()
 
+    def confidence(self, answer: Answer, prepared: Prepared) -> Tensor:
+        return torch.from_numpy(_at_places(answer.confidence, prepared, 0))
+
     def result(self, answer: Answer, prepared: Prepared) -> Segmentation:
         return Segmentation(
             self.labels(answer, prepared).numpy(),
-            _at_places(answer.confidence, prepared, 0),
+            self.confidence(answer, prepared).numpy(),
             self.class_names,
             None if answer.category is None else list(self.parts)[answer.category],
             prepared.sample.strays,
+            known=None if self.kind.scenes else answer.known,
+            novelty=answer.novelty,
         )
 
     @staticmethod
@@ -129,11 +158,3 @@ def _at_places(values: Tensor, prepared: Prepared, nowhere: float) -> Array:
     placed = values.numpy()[prepared.places]
     placed[prepared.places < 0] = nowhere
     return placed
-
-
-def label_points(probabilities: Tensor, seen: Tensor, points: Tensor) -> Answer:
-    """Label `[N, 3]` points from the nearest of the `[M, 3]` that the network saw."""
-    chunks = points.to(seen.device).split(_POINTS_PER_LOOKUP)
-    found = [spread(probabilities[None], seen[None], chunk[None])[0].max(1) for chunk in chunks]
-    confidence, labels = (torch.cat(parts).cpu() for parts in zip(*found, strict=True))
-    return Answer(labels, confidence)

@@ -16,10 +16,12 @@ from ..inference.devices import advising_on_memory, has_bfloat16
 from ..io.progress import progress_bar
 from ..models import PointNetwork
 from ..ops.host import send
-from ..pipeline.batch import IGNORED, Batch
+from ..pipeline.batch import IGNORED, Batch, Sample
+from ..pipeline.whole_scenes import HEIGHT_CHANNELS
 from ..runs.folder import seed_torch, write_weights
 from ..tasks.base import LossOptions
 from .batches import augmented, draw_batch, steps_per_epoch
+from .calibration import calibrate
 from .checkpoint import CHECKPOINT, Position, load_checkpoint, save_checkpoint
 from .log import Log, best_epoch
 from .optimiser import create_optimisers, learning_rate, norm_momentum
@@ -97,11 +99,28 @@ class Trainer:
                 if stop:
                     raise KeyboardInterrupt
                 bar.advance(task)
+        # While the checkpoint is there, so that a run which is cut short now can be resumed.
+        if self.plan.run.checksummed:  # One that an earlier format began ends as it would have.
+            self._calibrate()
         self.processes.wait()
         if self.processes.is_first:
             self.log.finish(position.history, position.confusion, self.plan.run.class_names)
             (self.log.folder / CHECKPOINT).unlink()
         self.processes.wait()
+
+    def _calibrate(self) -> None:
+        plan, train = self.plan, self.plan.train.samples
+        if plan.run.pipeline.has_heights:
+            train = [_without_heights(scene) for scene in train]
+        with advising_on_memory():
+            calibrate(
+                self.log.folder,
+                self.model,
+                plan.run,
+                train,
+                plan.validation.samples,
+                self.processes,
+            )
 
     def _save(self) -> None:
         if self.processes.is_first:
@@ -213,6 +232,13 @@ class Trainer:
                 write_weights(self.log.folder, self.model.state_dict())
             self.log.add(position.history, self.epochs)
         return is_best
+
+
+def _without_heights(scene: Sample) -> Sample:
+    """Training's scenes have them for their crops' sake, and prediction adds them itself."""
+    assert scene.features is not None
+    features = scene.features[:, :-HEIGHT_CHANNELS]
+    return scene._replace(features=features if features.shape[1] else None)
 
 
 @contextmanager

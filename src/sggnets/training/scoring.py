@@ -59,8 +59,12 @@ def score(
             ]
             answers = task.answer(model, pipeline, samples, progress=False)
             for (_, prepared, truth), answer in zip(batch, answers, strict=True):
-                labels = task.labels(answer, prepared)
-                tallies[name].add(torch.from_numpy(truth), labels, prepared.sample.category)
+                tally, labels = tallies[name], task.labels(answer, prepared)
+                expected = torch.from_numpy(truth)
+                tally.add(expected, labels, prepared.sample.category)
+                tally.add_confidence(expected, labels, task.confidence(answer, prepared))
+                if task.refuses:
+                    tally.add_verdict(answer.known)
     for tally in tallies.values():
         for counts in tally.counts:
             counts.copy_(processes.add_up(counts))
