@@ -18,9 +18,14 @@ History = list[dict[str, Any]]
 def best_epoch(history: History) -> dict[str, Any]:
     """The record with the best validation score; of equals, and without validation, the last.
 
-    One whose norms were settled comes before all that.
+    The last has a lead, since the best of many noisy scores is mostly luck; and if its norms were
+    settled, it comes before all.
     """
-    return max(reversed(history), key=lambda each: ("settled" in each, each.get("validation", 0)))
+
+    def merit(record: dict[str, Any]) -> tuple[bool, float]:
+        return "settled" in record, record.get("validation", 0) + record.get("lead", 0)
+
+    return max(reversed(history), key=merit)
 
 
 def read_history(folder: Path) -> History:

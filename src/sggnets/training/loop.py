@@ -219,6 +219,8 @@ class Trainer:
                 protocol
             ].scores()
             record |= {"metric": self.plan.metric, "validation": scores[self.plan.metric] or 0.0}
+            if record["epoch"] == self.epochs and not run.task.kind.scenes:
+                record["lead"] = 2 * _standard_error(record["validation"], len(validation))
             if lacking := run.data.get("validation_lacks"):
                 record["validation_lacks"] = lacking
             confusion_matrix = scores["confusion"]
@@ -232,6 +234,12 @@ class Trainer:
                 write_weights(self.log.folder, self.model.state_dict())
             self.log.add(position.history, self.epochs)
         return is_best
+
+
+def _standard_error(share: float, count: int) -> float:
+    """With one more right answer and one more wrong, so that a perfect score has an error too."""
+    share = (share * count + 1) / (count + 2)
+    return float(np.sqrt(share * (1 - share) / count))
 
 
 def _without_heights(scene: Sample) -> Sample:
