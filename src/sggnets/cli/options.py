@@ -64,7 +64,9 @@ if TYPE_CHECKING:  # A type checker cannot follow how they are made.
         up: Axis
 else:
     TrainOptions = _keywords("TrainOptions", [option.name for option in fields(TrainConfig)])
-    DataOptions = _keywords("DataOptions", [*_OF_DATA, "features", "keep_scale", "points", "seed"])
+    DataOptions = _keywords(
+        "DataOptions", [*_OF_DATA, "features", "keep_scale", "upright", "points", "seed"]
+    )
     FileOptions = _keywords("FileOptions", _OF_FILES, **_UP_AND_UNITS)
     TestOptions = _keywords(
         "TestOptions",

@@ -1,6 +1,5 @@
 """Results as text, on standard output."""
 
-import csv
 import json
 import os
 import re
@@ -9,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..io.progress import printable
+from ..io.spreadsheet import write_rows
 from ..names import PROTOCOL_NAMES, ROTATIONS, SCORE_NAMES
 
 _DETAILS = {
@@ -16,6 +16,8 @@ _DETAILS = {
     "per_class_iou": "IoU by class",
     "per_category_iou": "mIoU by category",
 }
+# Scores that only some runs have.
+_FURTHER = {"calibration_error": "calibration error", "refused": "refused as unknown"}
 
 
 def is_first_process() -> bool:
@@ -49,20 +51,23 @@ def print_json(content: Any) -> None:
 
 
 def print_csv(rows: Iterable[Sequence[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    write_rows(sys.stdout, rows)
 
-    def safe(cell: Any) -> Any:
-        risky = (
-            isinstance(cell, str)
-            and re.match(r"\s*[=+@-]|[\t\r]", cell)
-            and not re.fullmatch(r"-\d+", cell)
-        )
-        return (
-            f"'{printable(cell)}" if risky else printable(cell) if isinstance(cell, str) else cell
-        )
 
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
-        [safe(cell) for cell in row] for row in rows
+def _percent(score: float | None, missing: str = "") -> str:
+    return missing if score is None else f"{100 * score:.1f}"
+
+
+def _about_baseline(result: dict[str, Any]) -> str:
+    baseline = result["baseline"]
+    if baseline["method"] == "commonest":
+        name = result["display_names"].get(baseline["class"], baseline["class"])
+        return f"The baseline always answers {printable(name)}."
+    seen = " and ".join(name for name in ("size", "up") if baseline[f"sees_{name}"])
+    return (
+        f"The baseline is a forest on hand-made features of {baseline['training_clouds']} "
+        f"training clouds; like the run, it sees {seen or 'neither size nor up'}."
+        + (" It is scored on a sample." if baseline["sampled"] else "")
     )
 
 
@@ -70,29 +75,40 @@ def print_scores(result: dict[str, Any], *, per_class: bool = True) -> None:
     from ..tasks import TASK_CLASSES
 
     task = TASK_CLASSES[result["task"]]
-    protocols = {name: result[name] for name in ROTATIONS if name in result}
+    protocols = [name for name in ROTATIONS if name in result]
     label, shown = PROTOCOL_NAMES, result["display_names"]
-    commonest = result["baseline"]["class"]
-
-    def percent(score: float | None) -> str:
-        return "absent" if score is None else f"{100 * score:.1f}"
-
     print(
         f"{result['model']} on {result['clouds']} clouds ({result['split']} split), in %. "
         f"Columns are training/test rotations; z turns about the up axis, {result['up']}. "
-        f"The baseline always answers {printable(shown.get(commonest, commonest))}."
+        + _about_baseline(result)
     )
     trained = f"{label[result['trained_with']]}/" if result["trained_with"] else ""
-    baseline, columns = result["baseline"], list(protocols.values())
+    baseline, columns = result["baseline"], [result[name] for name in protocols]
     rows = [["", *(trained + label[name] for name in protocols), "baseline"]]
     for key in task.headlines:
-        naive = "" if baseline[key] is None else percent(baseline[key])
-        rows.append([SCORE_NAMES[key], *(percent(each[key]) for each in columns), naive])
+        own = (_percent(each[key], "absent") for each in columns)
+        rows.append([SCORE_NAMES[key], *own, _percent(baseline[key])])
+    for key, title in _FURTHER.items():
+        if columns[0].get(key) is not None:
+            rows.append([title, *(_percent(each[key]) for each in columns), ""])
+    if "folds" in result:
+        rows += _fold_rows(result, [*protocols, "baseline"], task.headlines[0])
     key = task.breakdown(columns[0])
     if per_class:
         rows.append([_DETAILS[key], *[""] * (len(columns) + 1)])
+        forest = baseline[key] if baseline["method"] == "forest" else {}
         for name in columns[0][key]:
-            rows.append(
-                [f"  {shown.get(name, name)}", *(percent(each[key][name]) for each in columns), ""]
-            )
+            own = (_percent(each[key][name], "absent") for each in columns)
+            rows.append([f"  {shown.get(name, name)}", *own, _percent(forest.get(name))])
     print_table(rows, range(1, len(rows[0])))
+
+
+def _fold_rows(result: dict[str, Any], columns: list[str], key: str) -> list[list[str]]:
+    lines = result["folds"] | {"mean": result["mean"], "standard deviation": result["spread"]}
+    return [
+        [f"{SCORE_NAMES[key]} by fold", *[""] * len(columns)],
+        *(
+            [f"  {name}", *(_percent(scores[column][key]) for column in columns)]
+            for name, scores in lines.items()
+        ),
+    ]

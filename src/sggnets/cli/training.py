@@ -36,7 +36,7 @@ def demo(
 def inspect(
     data: str, /, *, json: bool = False, accept_terms: bool = False, **options: Unpack[DataOptions]
 ) -> None:
-    """Show what training would understand of a data set, and train nothing.
+    """Show what training would understand of a data set, and its advice; train nothing.
 
     Args:
         data: A folder of your own, or a benchmark's name, folder or archive.
@@ -61,6 +61,7 @@ def train(
     *,
     out: Path,
     config: str | None = None,
+    folds: int | None = None,
     resume: bool = False,
     accept_terms: bool = False,
     tensorboard: bool = False,
@@ -73,6 +74,7 @@ def train(
         data: A folder of your own, or a benchmark's name, folder or archive.
         out: The run folder, which must be new or empty.
         config: A TOML file of options, or a published recipe such as dgcnn-classification.
+        folds: Cross-validate: train so many runs, each without a part of the training clouds.
         resume: Go on with the run in --out from where it stopped.
         accept_terms: Download a benchmark whose terms you have accepted.
         tensorboard: Also write TensorBoard logs.
@@ -91,6 +93,7 @@ def train(
             data,
             out,
             config=config,
+            folds=folds,
             resume=resume,
             accept_terms=accept_terms,
             tensorboard=tensorboard,
@@ -100,7 +103,13 @@ def train(
     except KeyboardInterrupt:
         note("Stopped. Add --resume to go on.")
         raise
-    if report.is_first_process():
+    if not report.is_first_process():
+        return
+    if "folds" in best:
+        report.print_scores(best)
+        print(printable(f"Saved {len(best['folds'])} folds in {out}"))
+        note("For a model that learns from all the clouds, train without `folds`.")
+    else:
         epoch = f"epoch {best['epoch']}" if "epoch" in best else "six folds"
         score = (
             f" (validation {SCORE_NAMES[best['metric']]} {best['validation']:.1%})"
@@ -117,6 +126,9 @@ def evaluate(
     data: str,
     /,
     *,
+    out: Path | None = None,
+    overwrite: bool = False,
+    forest: Annotated[bool, Parameter(negative="--no-forest")] = True,
     json: bool = False,
     rotations: Annotated[list[Rotation] | None, Parameter(consume_multiple=True)] = None,
     seed: int = 0,
@@ -127,21 +139,27 @@ def evaluate(
     """Score a run on test clouds: unrotated, turned about the up axis, and turned freely.
 
     Args:
-        run: A run folder, or a shipped model.
+        run: A run folder, a shipped model, or a folder of folds.
         data: A folder of your own, or a benchmark's name, folder or archive.
+        out: A folder for the errors: a confusion matrix, a table of the wrong files, and a page.
+        overwrite: Replace those files if they exist.
+        forest: Fit the baseline on the data's training clouds, which takes some seconds.
         json: Print JSON, with scores from 0 to 1.
         rotations: The protocols. By default all, but the table leaves so3 out for a model that is
             invariant only about the up axis.
         seed: Of the rotations.
         accept_terms: Download a benchmark whose terms you have accepted.
     """
-    from ..training import evaluation
+    from ..training import error_report, evaluation
 
     prepare_process(TRAINING_BLOCK)
     find_modules_here()
     result = evaluation.evaluate(
         run,
         data,
+        out=out,
+        overwrite=overwrite,
+        forest=forest,
         rotations=rotations or (ROTATIONS if json else None),
         seed=seed,
         network=network,
@@ -157,6 +175,8 @@ def evaluate(
     if result["split"] == "held-out":
         note("Left out: the run's training clouds, but not those that picked its epoch.")
     (report.print_json if json else report.print_scores)(result)
+    if out:
+        note(f"To see the errors, open {out / error_report.PAGE}")
 
 
 def import_checkpoint(

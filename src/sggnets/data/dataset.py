@@ -1,11 +1,15 @@
 """What every data set becomes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from ..names import Axis, Feature, LasClasses, TaskName, Unit
 from ..pipeline.batch import Sample
 from ..pipeline.pipeline import Pipeline
+
+Listed = TypeVar("Listed")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Request:
     """What a loader is asked for; `TrainConfig` explains the options.
 
     With `pipeline`, a user's files are read as that run read its own, and nothing is decided anew.
+    With `enough`, a benchmark of many files may stop at so many clouds of a split.
     """
 
     splits: tuple[str, ...] = ("train", "test")
@@ -44,6 +49,11 @@ class Request:
     colour_range: float | None = None
     intensity_range: float | None = None
     pipeline: Pipeline | None = None
+    enough: int | None = None
+
+    def some_of(self, listed: list[Listed]) -> list[Listed]:
+        """`enough` of them, from all over the list."""
+        return listed[:: math.ceil(len(listed) / self.enough) or 1] if self.enough else listed
 
 
 @dataclass

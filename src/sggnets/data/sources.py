@@ -35,7 +35,8 @@ _LAYOUTS: dict[str, Loader] = {
 
 def make_request(options: dict[str, Any], splits: tuple[str, ...]) -> Request:
     """From the keywords of a public function."""
-    known = [each.name for each in fields(Request) if each.name not in ("splits", "pipeline")]
+    internal = "splits", "pipeline", "enough"
+    known = [each.name for each in fields(Request) if each.name not in internal]
     options = {name: value for name, value in options.items() if value is not None}
     for name, value in options.items():
         check_choice("option", name, known)

@@ -1,4 +1,4 @@
-"""Which clouds train, and which pick the epoch."""
+"""Which clouds train, which pick the epoch, and which each fold holds out."""
 
 import numpy as np
 
@@ -40,19 +40,38 @@ def training_splits(
     return train, validation
 
 
+def strata(split: Split) -> Array:
+    """What is kept in proportion: each cloud's class, or in segmentation its category."""
+    return np.array([s.category or 0 if s.labels.ndim else s.labels for s in split.samples], int)
+
+
+def deal_folds(kinds: Array, groups: Array, count: int, seed: int) -> Array:
+    """Each cloud's fold. Every kind is spread evenly, and a group of copies stays together."""
+    _, firsts, members, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    shuffled = np.random.default_rng(seed).permutation(len(firsts))
+    held = np.zeros((kinds.max() + 1, count), np.int64)
+    folds = np.empty(len(firsts), np.int64)
+    for group in shuffled[np.lexsort([kinds[firsts[shuffled]], -sizes[shuffled]])]:
+        own = held[kinds[firsts[group]]]
+        folds[group] = np.lexsort([held.sum(axis=0), own])[0]
+        own[folds[group]] += sizes[group]
+    return folds[members]
+
+
 def split_off(split: Split, share: float, seed: int) -> tuple[Split, Split]:
     """Keep some clouds and hold out the rest: `share` of each class, identical ones together."""
-    strata = np.array([s.category or 0 if s.labels.ndim else s.labels for s in split.samples])
-    groups = np.array(copy_groups(split.samples))
+    kinds, groups = strata(split), np.array(copy_groups(split.samples))
     firsts = np.random.default_rng(seed).permutation(np.unique(groups, return_index=True)[1])
     held = []
-    for stratum in np.unique(strata):
-        members = firsts[strata[firsts] == stratum]
+    for kind in np.unique(kinds):
+        members = firsts[kinds[firsts] == kind]
         held.extend(members[: min(round(share * len(members)), len(members) - 1)])
     is_held = np.isin(groups, groups[held])
-    for stratum in np.unique(strata):  # Groups can span classes, and no class may go untrained.
-        if is_held[strata == stratum].all():
-            is_held[np.isin(groups, groups[strata == stratum])] = False
+    for kind in np.unique(kinds):  # Groups can span classes, and no class may go untrained.
+        if is_held[kinds == kind].all():
+            is_held[np.isin(groups, groups[kinds == kind])] = False
     return split.select(np.flatnonzero(~is_held)), split.select(np.flatnonzero(is_held))
 
 

@@ -36,8 +36,14 @@ def write_page(path: Path, view: View) -> None:
         "places": _packed((np.iinfo(np.int16).max * places / radius).round(), "<i2"),
         "layers": [_described(layer) for layer in layers(view, solid)],
     }
+    write_filled(path, "page.html", "viewer.js", data)
+
+
+def write_filled(path: Path, template_name: str, script_name: str, data: dict[str, Any]) -> None:
+    """One of this package's pages, with its script and its data inside."""
     template, script = (
-        files(__package__).joinpath(name).read_text("utf-8") for name in ("page.html", "viewer.js")
+        files(__package__).joinpath(name).read_text("utf-8")
+        for name in (template_name, script_name)
     )
     # Without a "<", no name can end the element that holds the data.
     text = json.dumps(data).replace("<", "\\u003c")

@@ -4,15 +4,19 @@ import math
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..names import Array
-from .figures import DPI, new_figure, save_figure
+from .figures import DPI, figure_image, new_figure, save_figure
 from .layers import Entry, layers, lids
 from .raster import render
 from .solid import Solid, camera, oblique_angles
 from .view import View
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Sizes are in pixels.
 _WIDE_PANEL, _PANEL, _SMALL_PANEL = 700, 560, 280
@@ -66,15 +70,32 @@ class _Sheet:
             rows += 1
         return rows * _LINE
 
-    def save(self, path: Path) -> None:
+    def finished(self) -> "Figure":
         height = self.bottom + _GAP
         self._axes.set(xlim=(0, self.width), ylim=(height, 0), aspect="auto")
         self._figure.set_size_inches(self.width / DPI, height / DPI)
-        save_figure(self._figure, path)
+        return self._figure
 
 
 def draw_cloud(path: Path, view: View) -> None:
     """From one side, and a scene also from above; beside its truth and errors, if it has them."""
+    save_figure(_cloud_figure(view), path)
+
+
+def cloud_image(view: View) -> Array:
+    """What `draw_cloud` draws, as uint8 `[H, W, 3]`."""
+    return figure_image(_cloud_figure(view))
+
+
+def thumbnail(view: View, width: int, height: int) -> tuple[Array, Sequence[Entry]]:
+    """uint8 `[H, W, 3]` in the view's main colours, and their legend."""
+    solid = Solid.of(view)
+    layer = layers(view, solid)[0]
+    raster = render(solid, camera(*oblique_angles(view, solid)), width, height)
+    return raster.painted(layer.colours), layer.legend
+
+
+def _cloud_figure(view: View) -> "Figure":
     solid = Solid.of(view)
     main, *others = layers(view, solid)
     hidden = lids(main)
@@ -89,7 +110,7 @@ def draw_cloud(path: Path, view: View) -> None:
     width = _WIDE_PANEL if len(shown) == 1 else _PANEL
     # A single layer's two looks share a row.
     rows = [list(cameras)] if len(shown) == 1 else [[name] for name in cameras]
-    title = f"{view.title} ({solid.note})" if solid.note else view.title
+    title = f"{view.title} ({solid.note})".strip() if solid.note else view.title
     sheet = _Sheet(width * len(shown) * len(rows[0]), title)
     for row in rows:
         height = max(_height(solid, cameras[look], width) for look in row)
@@ -111,7 +132,7 @@ def draw_cloud(path: Path, view: View) -> None:
         ]
         taken = max(taken, sheet.legend(column * width, room, lines))
     sheet.bottom += taken
-    sheet.save(path)
+    return sheet.finished()
 
 
 def draw_gallery(path: Path, views: Sequence[View], title: str = "", columns: int = 4) -> None:
@@ -121,16 +142,12 @@ def draw_gallery(path: Path, views: Sequence[View], title: str = "", columns: in
     for start in range(0, len(views), columns):
         entries: dict[str, Entry] = {}
         for column, view in enumerate(views[start : start + columns]):
-            solid = Solid.of(view)
-            layer = layers(view, solid)[0]
-            raster = render(
-                solid, camera(*oblique_angles(view, solid)), _SMALL_PANEL, _SMALL_PANEL - 30
-            )
-            sheet.panel(column * _SMALL_PANEL, view.title, raster.painted(layer.colours))
-            entries |= {entry.name: entry for entry in layer.legend}
+            image, legend = thumbnail(view, _SMALL_PANEL, _SMALL_PANEL - 30)
+            sheet.panel(column * _SMALL_PANEL, view.title, image)
+            entries |= {entry.name: entry for entry in legend}
         sheet.bottom += _SMALL_PANEL + _GAP // 2
         sheet.bottom += sheet.legend(0, sheet.width, [(entry, "") for entry in entries.values()])
-    sheet.save(path)
+    save_figure(sheet.finished(), path)
 
 
 def _height(solid: Solid, camera: Array, width: int) -> int:

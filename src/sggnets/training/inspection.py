@@ -7,6 +7,7 @@ from typing import Any
 from ..data.dataset import Dataset, Split
 from ..data.framing import label_counts, radii
 from ..data.sources import read_dataset
+from .advice import advise, describe_advice, is_small
 from .config import make_config
 from .plan import Plan, make_plan, request_for
 
@@ -26,11 +27,15 @@ def inspect(
         units `converted`, and how many points are `strays`; the files that were `skipped`, with
         reasons; groups of `copies`, those `left_out` because a later split has them, and the
         `conflicts`, which are copies under different classes. Of the labels: `las_classes`,
-        `merged_labels` and the classes' `display_names`.
+        `merged_labels` and the classes' `display_names`. `advice` is None, or has the `options` by
+        which size or up would help, with a forest's cross-validated mean class accuracy `with`
+        and `without` them. `small` says that cross-validation is worth its time.
     """
     config = make_config(options)
     dataset = read_dataset(data, request_for(config, ("train", "validation", "test")), accept_terms)
-    return summarise(dataset, make_plan(dataset, config))
+    plan = make_plan(dataset, config)
+    advice = advise(dataset, plan, config)
+    return summarise(dataset, plan) | {"advice": advice, "small": is_small(dataset, plan)}
 
 
 def summarise(dataset: Dataset, plan: Plan) -> dict[str, Any]:
@@ -93,7 +98,8 @@ def describe(summary: dict[str, Any]) -> list[str]:
         lines.append("  ".join(["", name.ljust(first), *map(str.rjust, cells, others)]))
     if len(classes) > _MOST_CLASSES_SHOWN:
         lines.append(f"  and {len(classes) - _MOST_CLASSES_SHOWN} more classes")
-    return lines + _labels(summary) + _meanings(summary) + _findings(summary)
+    lines += _labels(summary) + _meanings(summary) + _findings(summary)
+    return lines + describe_advice(summary.get("advice"), small=summary.get("small", False))
 
 
 def _labels(summary: dict[str, Any]) -> list[str]:

@@ -1,6 +1,6 @@
 """Counting a network's right and wrong answers, in one process or several."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..pipeline.batch import Sample
 from ..pipeline.pipeline import Prepared
 from ..pipeline.rotations import random_rotations, rotate_sample
 from ..runs.config import RunConfig
+from ..tasks.base import Answer
 from ..tasks.scores import Tally
 from .processes import Processes
 
@@ -47,6 +48,7 @@ def score(
     questions: Iterable[Question],
     rotations: Mapping[Rotation, Tensor],
     processes: Processes,
+    watch: Callable[[Rotation, Question, Answer, Tensor], None] | None = None,
 ) -> dict[Rotation, Tally]:
     """All processes' counts under each protocol, whose rotations are `[S, 3, 3]`."""
     task, pipeline = run.task, run.pipeline
@@ -58,9 +60,12 @@ def score(
                 for row, prepared, _ in batch
             ]
             answers = task.answer(model, pipeline, samples, progress=False)
-            for (_, prepared, truth), answer in zip(batch, answers, strict=True):
+            for question, answer in zip(batch, answers, strict=True):
+                _, prepared, truth = question
                 labels = task.labels(answer, prepared)
                 tallies[name].add(torch.from_numpy(truth), labels, prepared.sample.category)
+                if watch:
+                    watch(name, question, answer, labels)
     for tally in tallies.values():
         for counts in tally.counts:
             counts.copy_(processes.add_up(counts))

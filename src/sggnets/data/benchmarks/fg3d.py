@@ -28,7 +28,7 @@ def load(folder: Path, request: Request) -> Dataset:
     def read(split: str) -> list[Sample]:
         name = f"{category}_off_{split}.txt"
         listing, paths, labels = files.get(name, folder / name), [], []
-        for line in read_lines(listing):
+        for line in request.some_of(read_lines(listing)):
             shape = Path(line.lower()).name.removesuffix(".off")
             if shape not in meshes:
                 raise InputError(

@@ -54,7 +54,8 @@ def load_text(folder: Path, request: Request) -> Dataset:
         )
 
     def read(split: str) -> list[Sample]:
-        return [read_shape(shape) for shape in read_lines(folder / f"modelnet40_{split}.txt")]
+        shapes = read_lines(folder / f"modelnet40_{split}.txt")
+        return [read_shape(shape) for shape in request.some_of(shapes)]
 
     splits = read_splits(request, _SPLITS, read)
     return Dataset("ModelNet40", "classification", names, splits, "y", features, benchmark=True)
@@ -68,7 +69,7 @@ def load_meshes(folder: Path, request: Request) -> Dataset:
     features = wanted_features(folder, request, ["normals"])
 
     def read(split: str) -> list[Sample]:
-        paths = sorted(folder.glob(f"[!.]*/{split}/[!.]*.off"))
+        paths = request.some_of(sorted(folder.glob(f"[!.]*/{split}/[!.]*.off")))
         labels = [names.index(path.parent.parent.name) for path in paths]
         return read_classified(paths, labels, request, f"Sampling {split}")
 

@@ -60,7 +60,7 @@ def _dataset(folder: Path, request: Request, rooms: list[str], read: Reader) -> 
         held.update(found)
     splits = {}
     for split in {"train", "test"} & set(request.splits):
-        names = [room for room in rooms if (room in held) == (split == "test")]
+        names = request.some_of([room for room in rooms if (room in held) == (split == "test")])
         splits[split] = Split(spilled(read(names, features), len(names), f"Reading {split}"))
     return Dataset(
         "S3DIS", "scene-segmentation", CLASS_NAMES, splits, "z", features, benchmark=True

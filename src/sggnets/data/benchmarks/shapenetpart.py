@@ -95,6 +95,6 @@ def load_text(folder: Path, request: Request) -> Dataset:
 
     def read(split: str) -> list[Sample]:
         with reading(path := folder / "train_test_split" / f"shuffled_{split}_file_list.json"):
-            return [read_shape(entry) for entry in json.loads(path.read_bytes())]
+            return [read_shape(entry) for entry in request.some_of(json.loads(path.read_bytes()))]
 
     return _dataset(read_splits(request, _SPLITS, read), request)
