@@ -9,6 +9,7 @@ import trimesh
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from sggnets.pictures.error_page import Card, write_error_page
 from sggnets.pictures.view import View
 from sggnets.pictures.views import draw
 
@@ -88,3 +89,26 @@ def test_a_mesh_shows_its_hole_at_the_scale_of_the_bar(opened):
     assert unit == "mm"
     assert not row[150]
     assert row.sum() * pixel == pytest.approx(60, abs=2)
+
+
+def test_the_page_of_errors_is_small_and_keeps_names_as_text(browser, tmp_path):
+    view, names = View(np.random.default_rng(0).random((50, 3))), [HOSTILE, "b"]
+    cards = [
+        Card(f"{HOSTILE}{n}", HOSTILE, [(HOSTILE, "90%")], [(0, 1)], None) for n in range(9000)
+    ]
+    cards.append(Card("last", "True: b", [], [(1, 0)], lambda: view))
+    counts, confusions = np.array([[5, 9000], [1, 7]]), [(0, 1, 9000), (1, 0, 1)]
+    path, page, trouble = tmp_path / "errors.html", browser.new_page(), []
+    write_error_page(path, (HOSTILE, HOSTILE), names, counts, confusions, cards, per_point=False)
+    assert path.stat().st_size < 1_000_000
+    page.on("pageerror", lambda error: trouble.append(error.message))
+    page.on("request", lambda request: request.url.endswith("/x") and trouble.append(request.url))
+    page.goto(path.as_uri())
+    assert (page.inner_text("h1"), page.inner_text("#picked")) == (HOSTILE, "Wrong files: 9,001")
+    assert (page.locator("article").count(), page.locator("img").count()) == (60, 0)
+    page.click("#more")
+    assert page.locator("article").count() == 120
+    page.click("td [data-cell='1,0']")
+    assert page.locator("article .file").all_inner_texts() == ["last"]
+    assert page.evaluate("document.images[0].decode().then(() => document.images[0].width)") > 100
+    assert not trouble

@@ -64,10 +64,12 @@ def _about_baseline(result: dict[str, Any]) -> str:
         name = result["display_names"].get(baseline["class"], baseline["class"])
         return f"The baseline always answers {printable(name)}."
     seen = " and ".join(name for name in ("size", "up") if baseline[f"sees_{name}"])
+    tested = ["unrotated"] if baseline["sees_up"] else []
+    tested += ["on a sample"] if baseline["sampled"] else []
     return (
         f"The baseline is a forest on hand-made features of {baseline['training_clouds']} "
         f"training clouds; like the run, it sees {seen or 'neither size nor up'}."
-        + (" It is scored on a sample." if baseline["sampled"] else "")
+        + (f" It is tested {', '.join(tested)}." if tested else "")
     )
 
 

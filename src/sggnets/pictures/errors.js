@@ -79,7 +79,7 @@ function showMore() {
 
 function note(cell) {
   const parts = [data.perPoint ? "The worst come first." : "The surest come first."];
-  if (cell && data.perPoint) parts.push("It is among each one's three commonest confusions.");
+  if (cell && data.perPoint) parts.push("In these, it is among the commonest confusions.");
   if (data.cards.some((card) => !card.picture)) parts.push("Only some have a picture.");
   if (data.cards.length < data.total) {
     parts.push(`This page has ${number(data.cards.length)} of ${number(data.total)} files;`);

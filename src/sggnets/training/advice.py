@@ -89,8 +89,12 @@ def _better_sight(trials: "_Trials", present: Sight, ups: list[Axis]) -> Sight:
         # In a fixed pose every axis tells something, so another must plainly tell more.
         rivals = [each for each in others if trials(each).is_ahead(trials(usual), _LIKELY)]
         upright = min(rivals, key=loss, default=usual)
-    both, single = upright._replace(size=True), min(sized, upright, key=loss)
-    each_adds = trials(both).is_ahead(trials(single), _LIKELY)
+    both, (single, lesser) = upright._replace(size=True), sorted([sized, upright], key=loss)
+    # Features that need both repeat what either tells, so a slight lead alone proves nothing.
+    each_adds = trials(both).beats(trials(single)) or (
+        trials(both).is_ahead(trials(single), _LIKELY)
+        and trials(lesser).is_ahead(trials(present), _LIKELY)
+    )
     candidates = [both, single] if each_adds else [single]
     return next((each for each in candidates if trials(each).beats(trials(present))), present)
 

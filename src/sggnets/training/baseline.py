@@ -16,7 +16,7 @@ from ..names import Array, TaskKind
 from ..pipeline.batch import Sample
 from ..runs.config import RunConfig
 from ..tasks.scores import Tally
-from .measures import Measures, Sight, measure
+from .measures import MOST_SCENE_POINTS, Measures, Sight, measure
 
 _TREES = 60
 # In segmentation, how many points of a split are described.
@@ -153,7 +153,8 @@ def within(split: Split, limits: Limits) -> Iterator[Sample]:
     points = 0
     for row in in_turns(strata(split).tolist())[: limits.clouds]:
         yield split.samples[row]
-        if (points := points + len(split.samples[row].points)) > limits.points:
+        points += min(len(split.samples[row].points), MOST_SCENE_POINTS)
+        if points > limits.points:
             return
 
 

@@ -20,7 +20,8 @@ from .mistakes import TOP, WrongClass, WrongPoints, commonest_confusions, worst_
 PAGE, ERRORS = "errors.html", "errors.csv"
 CONFUSION_PICTURE, CONFUSION_TABLE = "confusion.png", "confusion.csv"
 _NO_LABEL = "no label"
-_MOST_THUMBNAILS = 240
+# Pictures go to the surest errors, and to each confusion in turn.
+_SUREST, _IN_TURNS = 60, 260
 
 
 def check_place(out: Path, data: object, overwrite: bool) -> None:
@@ -84,7 +85,7 @@ def _of_classes(wrong: list[WrongClass], names: list[str]) -> tuple[list[list[An
     """The surest first, since those are the likeliest to be labelled wrongly."""
     wrong = sorted(wrong, key=lambda each: (-each.top[0][1], each.file))
     pairs = [(each.truth, each.top[0][0]) for each in wrong]
-    drawn = set(in_turns(pairs, shuffle=False)[:_MOST_THUMBNAILS])
+    drawn = {*range(_SUREST), *in_turns(pairs, shuffle=False)[:_IN_TURNS]}
     rows: list[list[Any]] = [["file", "true", *_header("class", "probability"), "true_probability"]]
     cards = []
     for number, (each, pair) in enumerate(zip(wrong, pairs, strict=True)):
@@ -104,7 +105,7 @@ def _of_points(wrong: list[WrongPoints], names: list[str]) -> tuple[list[list[An
     cards = []
     for each in wrong:
         share = each.wrong / each.points
-        named = [(names[truth], names[answer], count) for truth, answer, count in each.confusions]
+        named = [(names[row], names[column], count) for row, column, count in each.confusions[:TOP]]
         scores = each.points, each.wrong, round(1 - share, 4), round(each.miou, 4)
         rows.append([each.file, *scores, *(cell for cells in named for cell in cells)])
         verdict = f"{each.wrong:,} of {each.points:,} points wrong ({share:.1%})"

@@ -1,5 +1,6 @@
 """Hand-made features of clouds and of points, grouped by what one must know to compute them."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ _NEIGHBOURS, _PILLAR_NEIGHBOURS = 16, 32
 _OBJECT_POINTS, _PART_LEVELS = 256, (512, 128, 32)
 # The distances between a scene's samples at each level, in multiples of its resolution.
 _SCENE_LEVELS = (0.5, 1.5, 4.5, 13.5)
-_MOST_SCENE_POINTS = 1_500_000
+# Of a larger scene, only some blocks are described.
+MOST_SCENE_POINTS, _BLOCK_POINTS = 1_000_000, 100_000
 _SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _TINY = 1e-6
 
@@ -70,20 +72,19 @@ def measure(sample: Sample, run: RunConfig, ups: Sequence[Axis], rows: int) -> M
         ups: The axes to take for up, each in turn.
         rows: In segmentation, about how many points to describe.
     """
-    random, kind, whole = np.random.default_rng(0), run.task.kind, len(sample.points)
+    random, kind = np.random.default_rng(0), run.task.kind
     if not (sample.labels != IGNORED).any():
         return None
-    if kind.scenes and whole > _MOST_SCENE_POINTS:
-        sample = _patch(sample, random)
     counts = np.bincount(sample.labels[sample.labels != IGNORED], minlength=len(run.class_names))
+    if kind.scenes and len(sample.points) > MOST_SCENE_POINTS:
+        sample = _some_blocks(sample, random)
     # Normals turn with the cloud, and the geometry has them already.
     features = np.empty((len(sample.points), 0)) if sample.features is None else sample.features
     features = features[:, 3:] if run.pipeline.has_normals else features
     if kind.per_point:
-        chosen = _some_of_each_class(sample.labels, counts, rows, random)
+        chosen = _some_of_each_class(sample.labels, rows, random)
         if kind.scenes:
             columns = _in_scene(sample.points, chosen, _resolution(run), ups, random)
-            counts = np.round(counts * (whole / len(sample.points))).astype(np.int64)
         else:
             columns = _in_object(sample.points, chosen, ups)
         category = np.zeros((len(chosen), len(run.parts)))
@@ -105,11 +106,16 @@ def measure(sample: Sample, run: RunConfig, ups: Sequence[Axis], rows: int) -> M
     return Measures(tables, labels, counts, sample.category)
 
 
-def _patch(scene: Sample, random: np.random.Generator) -> Sample:
-    """The points that lie nearest to a labelled one, seen from above."""
-    centre = scene.points[random.choice(np.flatnonzero(scene.labels != IGNORED)), :2]
-    distances = np.abs(scene.points[:, :2] - centre).max(axis=1)
-    return scene.select(np.argpartition(distances, _MOST_SCENE_POINTS)[:_MOST_SCENE_POINTS])
+def _some_blocks(scene: Sample, random: np.random.Generator) -> Sample:
+    """Upright blocks at their full density, among which every class occurs."""
+    across = math.ceil(math.sqrt(len(scene.points) / _BLOCK_POINTS))
+    some = scene.points[random.integers(len(scene.points), size=10_000), :2]
+    edges = np.quantile(some, np.arange(1, across) / across, axis=0)
+    x, y = (np.searchsorted(edges[:, axis], scene.points[:, axis]) for axis in range(2))
+    blocks, is_chosen = x * across + y, np.zeros(across**2, bool)
+    seeds = _some_of_each_class(scene.labels, MOST_SCENE_POINTS // _BLOCK_POINTS // 2, random)
+    is_chosen[blocks[seeds]] = True
+    return scene.select(np.flatnonzero(is_chosen[blocks]))
 
 
 def _resolution(run: RunConfig) -> float:
@@ -118,10 +124,9 @@ def _resolution(run: RunConfig) -> float:
     return pipeline.resolution or pipeline.spacing or pipeline.tiling.diameter / 32
 
 
-def _some_of_each_class(
-    labels: Array, counts: Array, rows: int, random: np.random.Generator
-) -> Array:
+def _some_of_each_class(labels: Array, rows: int, random: np.random.Generator) -> Array:
     """In the order of the classes. Rare ones get more than their share, and none is left out."""
+    counts = np.bincount(labels[labels != IGNORED])
     wanted = np.ceil(rows * np.sqrt(counts) / np.sqrt(counts).sum()).astype(int).clip(max=counts)
     by_class = np.argsort(labels, kind="stable")[len(labels) - counts.sum() :]
     members = np.split(by_class, counts.cumsum()[:-1])

@@ -19,7 +19,7 @@ from ..tasks.scores import OverlapTally
 from .questions import Questions
 from .scoring import Question
 
-TOP = 3
+TOP, _MOST_CONFUSIONS = 3, 20
 # Pictures of a scene take a second each.
 _MOST_SCENES, _MOST_OBJECTS = 6, 12
 
@@ -104,7 +104,9 @@ class Mistakes:
         if not (confusions := commonest_confusions(counts)):
             return
         wrong, miou = sum(count for _, _, count in confusions), cloud.tally.scores()["miou"]
-        found = WrongPoints(cloud.name, int(counts.sum()), wrong, miou, confusions[:TOP])
+        found = WrongPoints(
+            cloud.name, int(counts.sum()), wrong, miou, confusions[:_MOST_CONFUSIONS]
+        )
         found = found._replace(view=self._labelled_view(cloud))
         self.worst = worst_first([*self.worst, found], self.run.task.kind.scenes)
         if self.worst[-1].view is None:
