@@ -50,7 +50,10 @@ def score(
     processes: Processes,
     watch: Callable[[Rotation, Question, Answer, Tensor], None] | None = None,
 ) -> dict[Rotation, Tally]:
-    """All processes' counts under each protocol, whose rotations are `[S, 3, 3]`."""
+    """All processes' counts under each protocol, whose rotations are `[S, 3, 3]`.
+
+    `watch` sees each of this process's answers, with the labels that were counted.
+    """
     task, pipeline = run.task, run.pipeline
     tallies = {name: task.create_tally() for name in rotations}
     for batch in in_batches(questions, pipeline, lambda question: len(question.prepared.places)):
@@ -62,8 +65,12 @@ def score(
             answers = task.answer(model, pipeline, samples, progress=False)
             for question, answer in zip(batch, answers, strict=True):
                 _, prepared, truth = question
-                labels = task.labels(answer, prepared)
-                tallies[name].add(torch.from_numpy(truth), labels, prepared.sample.category)
+                tally, labels = tallies[name], task.labels(answer, prepared)
+                expected = torch.from_numpy(truth)
+                tally.add(expected, labels, prepared.sample.category)
+                tally.add_confidence(expected, labels, task.confidence(answer, prepared))
+                if task.refuses:
+                    tally.add_verdict(answer.known)
                 if watch:
                     watch(name, question, answer, labels)
     for tally in tallies.values():
