@@ -40,6 +40,7 @@ def test_wrong_clouds(tmp_path, monkeypatch):
         assert {row["true"], row["class_1"]} == {"'=rod", "disc"}
         assert row["class_1"].lstrip("'") == wrong[row["file"]].label
         assert float(row["probability_1"]) == pytest.approx(wrong[row["file"]].confidence, abs=1e-3)
+        assert row["known"] == str(wrong[row["file"]].known).lower()
         assert (row["true_probability"], row["class_3"]) == (row["probability_2"], "")
     counts = [
         [int(row["'=rod"]), int(row["disc"])] for row in read_table(Path("errors/confusion.csv"))

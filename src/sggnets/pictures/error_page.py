@@ -51,7 +51,7 @@ def write_error_page(
     """
     listed = [card for place, card in enumerate(cards) if place < _MOST_CARDS or card.view]
     # The folder that all are in would only take room.
-    shared = os.path.commonpath([Path(card.file).parent for card in listed] or [""])
+    shared = os.path.commonpath([Path(card.file).parent for card in listed] or [Path()])
     with progress_bar() as bar:
         described = [
             _described(card, shared, per_point) for card in bar.track(listed, description="Drawing")

@@ -86,13 +86,18 @@ def _of_classes(wrong: list[WrongClass], names: list[str]) -> tuple[list[list[An
     wrong = sorted(wrong, key=lambda each: (-each.top[0][1], each.file))
     pairs = [(each.truth, each.top[0][0]) for each in wrong]
     drawn = {*range(_SUREST), *in_turns(pairs, shuffle=False)[:_IN_TURNS]}
-    rows: list[list[Any]] = [["file", "true", *_header("class", "probability"), "true_probability"]]
+    rows: list[list[Any]] = [
+        ["file", "true", *_header("class", "probability"), "true_probability", "known"]
+    ]
     cards = []
     for number, (each, pair) in enumerate(zip(wrong, pairs, strict=True)):
         top = [cell for label, share in each.top for cell in (names[label], round(share, 4))]
         top += [""] * (2 * TOP - len(top))
-        rows.append([each.file, names[each.truth], *top, round(each.true_probability, 4)])
+        known = "true" if each.known else "false"
+        rows.append([each.file, names[each.truth], *top, round(each.true_probability, 4), known])
         lines = [(names[label], f"{share:.0%}") for label, share in each.top]
+        if not each.known:
+            lines.append(("Refused as unknown", ""))
         view = each.view if number in drawn else None
         cards.append(Card(each.file, f"True: {names[each.truth]}", lines, [pair], view))
     return rows, cards

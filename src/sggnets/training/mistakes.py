@@ -29,7 +29,8 @@ class WrongClass(NamedTuple):
     truth: int
     top: list[tuple[int, float]]  # The likeliest classes, with their probabilities
     true_probability: float
-    view: Callable[[], View]  # It reads the file again, since few of them are drawn.
+    known: bool
+    view: Callable[[], View] | None = None  # It reads the file again, since few of them are drawn.
 
 
 class WrongPoints(NamedTuple):
@@ -59,7 +60,7 @@ class Mistakes:
     def __init__(self, test: Questions, protocol: Rotation) -> None:
         self.test, self.protocol, self.run = test, protocol, test.subject.config
         self.sizes: dict[int, int] = {}
-        self.classes: list[tuple[int, str, int, list[tuple[int, float]], float]] = []
+        self.classes: list[tuple[int, WrongClass]] = []
         self.worst: list[WrongPoints] = []
         self.others: list[WrongPoints] = []
         self.open: _Cloud | None = None
@@ -76,8 +77,8 @@ class Mistakes:
             assert answer.probabilities is not None
             shares = answer.probabilities.numpy()
             top = [(int(n), float(shares[n])) for n in np.argsort(-shares, kind="stable")[:TOP]]
-            found = self._name(question), truth, top, float(shares[truth])
-            self.classes.append((question.row, *found))
+            found = WrongClass(self._name(question), truth, top, float(shares[truth]), answer.known)
+            self.classes.append((question.row, found))
 
     def _name(self, question: Question) -> str:
         """A benchmark's shapes may have no files of their own, and go by their numbers."""
@@ -142,8 +143,7 @@ class Mistakes:
         own = self.classes, self.worst + self.others
         for of_classes, of_points in self.test.processes.gather(own):
             classes += [
-                WrongClass(file, truth, top, share, partial(self._plain_view, row))
-                for row, file, truth, top, share in of_classes
+                found._replace(view=partial(self._plain_view, row)) for row, found in of_classes
             ]
             points += of_points
         return classes, points
