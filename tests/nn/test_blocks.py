@@ -21,10 +21,14 @@ def test_side_attention_is_its_equation(block):
         shares = (k[:, head] @ q[i, head] / 24**0.5 + (s * s[i]) @ r[i, head]).softmax(0)
         answers[i, head] = shares @ torch.cat([v[:, head], 2 * (p - p[i]) * s[i], s * s[i]], 1)
     mixed = x + block.mix(answers.view(1, 7, -1))
-    torch.testing.assert_close(block(x, points), mixed + block.narrow(block.widen(mixed)))
+    torch.testing.assert_close(
+        block(x, points, points[..., 0].isfinite()), mixed + block.narrow(block.widen(mixed))
+    )
 
 
 @pytest.mark.parametrize("signs", list(product((1, -1), repeat=3))[1:])
 def test_side_attention_ignores_the_direction_of_an_axis(block, signs):
     x, points = torch.randn(2, 20, 10).double(), clouds(2, 20)
-    torch.testing.assert_close(block(x, points * torch.tensor(signs)), block(x, points))
+    counted = torch.arange(20) < torch.tensor([[20], [15]])
+    flipped = block(x, points * torch.tensor(signs), counted)
+    torch.testing.assert_close(flipped, block(x, points, counted))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..ops._common import full_precision
+from ..ops.host import send
 from .layers import Dense, Linear
 
 # The guess comes first, and the other two keep their order.
@@ -31,21 +32,20 @@ class Guesses(nn.Module):
         `[B, ..., channels]` -> `[3 B, ..., channels]`
     """
 
-    permutations: Tensor
-
     def __init__(self, channels: int, triples: Sequence[int], handed: Sequence[int] = ()) -> None:
         super().__init__()
-        columns = torch.arange(channels).repeat(GUESSES, 1)
-        for start in triples:
-            columns[:, start : start + 3] = start + torch.tensor(_ORDERS)
-        permutations = torch.eye(channels)[columns].mT.contiguous()
-        permutations[1, :, list(handed)] *= -1
-        self.register_buffer("permutations", permutations, persistent=False)
+        with torch.device("cpu"):  # They are no weights, so loading would not fill them in.
+            columns = torch.arange(channels).repeat(GUESSES, 1)
+            for start in triples:
+                columns[:, start : start + 3] = start + torch.tensor(_ORDERS)
+            self.permutations = torch.eye(channels)[columns].mT.contiguous()
+            self.permutations[1, :, list(handed)] *= -1
 
     def forward(self, x: Tensor) -> Tensor:
         with full_precision(x):  # A product is several times quicker than indexing such short rows.
             rows = x.reshape(1, -1, x.shape[-1]).expand(GUESSES, -1, -1)
-            return rows.bmm(self.permutations.to(x.dtype)).view(-1, *x.shape[1:])
+            permutations = send(self.permutations.to(x.dtype), x.device)
+            return rows.bmm(permutations).view(-1, *x.shape[1:])
 
 
 def for_each_guess(x: Tensor) -> Tensor:
