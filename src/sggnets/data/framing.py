@@ -75,7 +75,9 @@ def fit_pipeline(
     sizes = radii(clouds)
     pipeline = replace(pipeline, radii=(min(sizes), max(sizes)))
     if not task.kind.scenes:
-        return replace(pipeline, unit_length=float(np.median(sizes)))
+        # Few clouds of very different sizes say little of how large the next may be.
+        doubt = (max(sizes) / max(min(sizes), 1e-30)) ** (1.5 / len(sizes) ** 0.5)
+        return replace(pipeline, unit_length=float(np.median(sizes)), size_doubt=doubt)
     spacing = float(
         np.median([each.spacing or median_spacing(each.points) for each in clouds.samples])
     )

@@ -92,6 +92,7 @@ class Pipeline:
         stated_ranges: Which of those two ranges the user gave, so that no file is doubted.
         unit_length: The length that becomes 1; None scales each cloud into the unit ball.
         radii: Of the smallest and the largest training cloud, if the network sees size.
+        size_doubt: The factor by which an object may lie further beyond those than usual.
         spacing: The usual distance to a point's 8th neighbour in the training scenes.
         tiling: How a scene is cut up; None shows the network each cloud whole.
         resolution: Set for a local network, which sees tiles only in training: the distance
@@ -114,6 +115,7 @@ class Pipeline:
     stated_ranges: Sequence[Feature] = ()
     unit_length: float | None = None
     radii: Sequence[float] | None = None
+    size_doubt: float = 1.0
     spacing: float | None = None
     tiling: Tiling | None = None
     resolution: float | None = None
@@ -218,7 +220,7 @@ class Pipeline:
             return
         radius, (low, high) = np.sqrt(np.einsum("ij,ij->i", points, points).max()), self.radii
         if not self.tiling:
-            margin = _WIDE_SIZE_MARGIN if units_known else _SIZE_MARGIN
+            margin = self.size_doubt * (_WIDE_SIZE_MARGIN if units_known else _SIZE_MARGIN)
             if not low / margin < radius < high * margin:
                 raise InputError(
                     f"{cloud.source}: its radius is {radius:.3g} {self.units}, and the model "
