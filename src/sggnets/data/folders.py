@@ -23,7 +23,14 @@ from .dataset import Dataset, Findings, Request, Split
 from .identity import copy_groups, file_signatures
 from .labels import label_numbers, unlabelled
 from .layout import EXPECTED, SPLITS, Entry, read_layout
-from .survey import STORED_POINTS, choose_pipeline, choose_task, point_labels, survey
+from .survey import (
+    STORED_PART_POINTS,
+    STORED_POINTS,
+    choose_pipeline,
+    choose_task,
+    point_labels,
+    survey,
+)
 
 MOST_CLASSES = 1000
 
@@ -81,7 +88,8 @@ def read_entries(
 ) -> dict[Entry, Sample]:
     """Prepared clouds with their files' own label values. One error names all the bad files."""
     # What depends on the clouds' sizes cannot apply to the clouds that it is taken from.
-    pipeline = replace(pipeline, points=max(STORED_POINTS, request.points or 0), radii=None)
+    stored = STORED_PART_POINTS if per_point else STORED_POINTS
+    pipeline = replace(pipeline, points=max(stored, request.points or 0), radii=None)
     pipeline = replace(pipeline, las_classes=None, merged_labels={})  # The cache holds for any.
     stated, read, errors = Conventions(request.columns), [], []
 

@@ -28,7 +28,7 @@ from .layout import EXPECTED, Entry, Layout
 # Labelled files with more points than this are scenes, unless the task is given.
 SCENE_POINTS = 50_000
 # What is kept of an object for training to draw from, unless the network reads more.
-STORED_POINTS = 2048
+STORED_POINTS, STORED_PART_POINTS = 2048, 4096
 _MOST_FILES, _FEWEST_FILES, _MOST_POINTS = 32, 3, 20_000_000
 
 

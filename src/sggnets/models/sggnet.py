@@ -36,6 +36,12 @@ _LEVELS: dict[TaskName, Sequence[int]] = {
 _STEM = 32
 
 
+def part_levels(points: int) -> list[int]:
+    """The usual levels for parts, of which the two finest grow with the points that it reads."""
+    finest, second, *coarse = _LEVELS["part-segmentation"]
+    return [max(finest, points), max(second, points * second // finest), *coarse]
+
+
 class Level(NamedTuple):
     """The first points of a shape's sample."""
 

@@ -11,9 +11,11 @@ from ..data.framing import fit_pipeline, label_counts
 from ..data.identity import fingerprint
 from ..data.sources import make_request
 from ..data.splits import splits_by_area, training_splits
+from ..data.survey import STORED_PART_POINTS
 from ..errors import InputError
 from ..models.registry import is_local, resolve_options
-from ..names import FEATURE_CHANNELS, Array, TaskName
+from ..models.sggnet import part_levels
+from ..names import FEATURE_CHANNELS, MIN_POINTS, Array, TaskName
 from ..pipeline.batch import Sample
 from ..pipeline.pipeline import Pipeline
 from ..pipeline.whole_scenes import HEIGHT_CHANNELS
@@ -25,7 +27,7 @@ _BENCHMARK_STRETCH = 0.3
 # In an epoch of a local network, so that validating a small set takes little of the time.
 _FEWEST_CROPS = 200
 # The fewest epochs, and the fewest steps.
-_SCHEDULE, _LOCAL_SCHEDULE, _MOST_EPOCHS = (30, 400), (12, 1600), 200
+_SCHEDULE, _SCHEDULES, _MOST_EPOCHS = (30, 400), {"parts": (30, 1500), "scenes": (12, 1600)}, 200
 _RECIPES: dict[tuple[str, TaskName], str] = {
     ("sggnet", "classification"): "objects",
     ("sggnet-large", "classification"): "objects",
@@ -57,9 +59,13 @@ def request_for(config: TrainConfig, splits: tuple[str, ...] = ("train", "valida
     return make_request({name: getattr(config, name) for name in names}, splits)
 
 
+def _recipe_name(config: TrainConfig, task: TaskName) -> str | None:
+    return _RECIPES.get((config.model or TASK_CLASSES[task].model, task))
+
+
 def with_recipe(config: TrainConfig, given: Collection[str], task: TaskName) -> TrainConfig:
     """Our own networks have defaults of their own, for the options that are not given."""
-    name = _RECIPES.get((config.model or TASK_CLASSES[task].model, task))
+    name = _recipe_name(config, task)
     recipe = read_recipes()[name] if name else {}
     unset = [name for name in recipe if name not in given or getattr(config, name) is None]
     return replace(config, **{name: recipe[name] for name in unset})
@@ -86,7 +92,7 @@ def make_plan(dataset: Dataset, config: TrainConfig, earlier: RunConfig | None =
     pipeline = (earlier and earlier.pipeline) or fit_pipeline(
         dataset,
         train,
-        points=config.points,
+        points=config.points or _fine_points(config, dataset, train),
         up=config.up,
         units=config.units,
         keep_scale=config.keep_scale,
@@ -96,7 +102,9 @@ def make_plan(dataset: Dataset, config: TrainConfig, earlier: RunConfig | None =
         resolution=config.resolution,
     )
     items = _epoch(train, pipeline, config.repeat_rare)
-    fewest_epochs, fewest_steps = _LOCAL_SCHEDULE if pipeline.resolution else _SCHEDULE
+    fewest_epochs, fewest_steps = _SCHEDULES.get(
+        _recipe_name(config, dataset.task) or "", _SCHEDULE
+    )
     needed = fewest_steps // max(1, round(len(items) / config.batch_size))
     config = replace(
         config,
@@ -129,6 +137,13 @@ def make_plan(dataset: Dataset, config: TrainConfig, earlier: RunConfig | None =
     weights = ((counts.max() / counts.clip(1)) ** (config.balance or 0)).astype(np.float32)
     metric = task.validation_metric(dataset.benchmark)
     return Plan(config, run, train, validation, items, weights, metric)
+
+
+def _fine_points(config: TrainConfig, dataset: Dataset, train: Split) -> int | None:
+    """Users' parts may be small, and a border is only as sharp as the points that sggnet reads."""
+    if _recipe_name(config, dataset.task) != "parts" or dataset.benchmark:
+        return None
+    return max(MIN_POINTS, *(min(len(each.points), STORED_PART_POINTS) for each in train.samples))
 
 
 def _with_defaults(config: TrainConfig, dataset: Dataset) -> TrainConfig:
@@ -188,4 +203,6 @@ def _model_options(config: TrainConfig, dataset: Dataset, pipeline: Pipeline) ->
         raise InputError(
             f"{min(doubled)} follows from the options of training, not `model_options`"
         )
+    if _recipe_name(config, dataset.task) == "parts":
+        options["levels"] = part_levels(pipeline.points)
     return resolve_options(str(config.model), options | (config.model_options or {}))
