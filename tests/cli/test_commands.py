@@ -159,8 +159,8 @@ def test_a_failed_write_costs_only_its_file(sgg, monkeypatch):
     monkeypatch.setattr(os, "fsync", Mock(side_effect=[None, OSError(28, "No space"), None]))
     status, out, err = sgg("predict in --model shapenetpart --out out --csv")
     header, *rows = csv.reader(out.splitlines())
-    assert " ".join(header) == "file category points confidence counts output error strays"
-    assert [bool(row[-2]) for row in rows] == [False, True, False]
+    assert " ".join(header) == "file category points confidence counts output error strays known"
+    assert [bool(row[-3]) for row in rows] == [False, True, False]
     assert (status, "1.ply: cannot be written: No space" in err) == (1, True)
     assert sorted(path.name for path in Path("out").iterdir()) == ["0.ply", "2.ply"]
 

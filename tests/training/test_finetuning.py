@@ -59,5 +59,6 @@ def test_a_users_network_starts_from_its_own_unplugged_run(tmp_path, monkeypatch
     sggnets.train(data, tmp_path / "a", model="plain", **QUICK)
     options = QUICK | {"learning_rate": 0, "seed": 1}
     sggnets.train(data, tmp_path / "b", model="plugged", finetune=tmp_path / "a", **options)
-    first, second = (sggnets.load(tmp_path / name).predict(data / "rod/0.npy") for name in "ab")
-    np.testing.assert_allclose(second.probabilities, first.probabilities, atol=1e-6)
+    points = torch.rand(2, 64, 3)
+    first, second = (sggnets.load(tmp_path / name).model(points) for name in "ab")
+    torch.testing.assert_close(second, first)

@@ -89,7 +89,7 @@ def test_a_plugged_invariant_network_trains_resumes_evaluates_reloads_and_export
     sggnets.export(run, tmp_path / "a.onnx")
     assert levels == [logging.getLogger(name).level for name in ("torch.onnx", "onnxscript")]
     points = np.random.default_rng(0).random((1, 300, 3), np.float32) * np.float32([1, 2, 0.2])
-    (exported,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"points": points})
+    exported, _ = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"points": points})
     expected = predictor.predict(points[0] @ rotation()).probabilities
     np.testing.assert_allclose(exported[0], expected, atol=2e-3)
 

@@ -80,11 +80,13 @@ class Tally:
         """
         right, totals = self.confusion_matrix.diagonal(), self.confusion_matrix.sum(1)
         per_class = _ratios(right, totals)
+        (error,) = _ratios(self.gaps.abs().sum()[None], self.answers.sum()[None])
         return {
             "accuracy": _ratios(right.sum()[None], totals.sum()[None])[0],
             "mean_class_accuracy": _mean(per_class),
             "per_class": dict(zip(self.class_names, per_class, strict=True)),
-            "calibration_error": _ratios(self.gaps.abs().sum()[None], self.answers.sum()[None])[0],
+            # Its last digits depend on how the clouds were batched.
+            "calibration_error": None if error is None else round(error, 5),
             "refused": _ratios(self.refused, self.judged)[0],
             "confusion": self.confusion_matrix[:, :-1].tolist(),
         }

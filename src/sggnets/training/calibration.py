@@ -20,7 +20,7 @@ from ..tasks.calibration import Calibration
 from ..tasks.novelty import Evidence
 from .cases import Cases, Examiner, part_of_scene, scanned, thinned
 from .detection import FEWEST_FOR_THRESHOLD, Trial, Trials, fit_detector
-from .non_objects import DENSITIES, KINDS, make_non_object
+from .non_objects import KINDS, make_non_object
 from .processes import Processes
 from .temperature import Answers, fit_temperature
 
@@ -153,8 +153,7 @@ def _trials(shown: _Shown, calibration: Calibration) -> tuple[Trial, Trial, Tria
 def _non_objects(examiner: Examiner, like: Sequence[Sample]) -> list[Evidence]:
     return [
         examiner.ask(like, partial(make_non_object, kind, density)).of_objects
-        for kind in KINDS
-        for density in DENSITIES
+        for kind, density in KINDS
     ]
 
 
