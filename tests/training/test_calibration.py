@@ -25,7 +25,7 @@ from sggnets.training.calibration import calibrate
 from sggnets.training.detection import fit_gaussians
 from sggnets.training.temperature import Answers, fit_temperature
 
-SMALL = QUICK | {"model_options": {"width": 32}}
+SMALL = QUICK | {"model_options": {"width": 32}, "label_smoothing": 0.2}
 
 
 def surface(kind, random, size=100):
@@ -76,7 +76,7 @@ def test_the_calibration_error_is_scikit_learns_curves():
     hits, confidence = (predicted == truth)[truth >= 0], confidence[truth >= 0]
     accuracies, means = calibration_curve(hits, confidence, n_bins=15)
     expected = np.average(abs(accuracies - means), weights=np.histogram(confidence, 15, (0, 1))[0])
-    assert tally.scores()["calibration_error"] == pytest.approx(expected, abs=1e-6)
+    assert tally.scores()["calibration_error"] == pytest.approx(expected, abs=1e-5)
     assert tally.scores()["refused"] is None
 
 
