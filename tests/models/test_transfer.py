@@ -40,7 +40,7 @@ def test_widening_keeps_the_outputs_and_the_plugin_learns(name, task):
 @pytest.mark.parametrize(("classes", "same_classes"), [(7, True), (4, False)])
 def test_other_classes_are_left_to_the_caller(classes, same_classes):
     source, target = trained("sggnet"), trained("sggnet", classes)
-    output = {key: tensor.clone() for key, tensor in target.state_dict().items() if "head.2" in key}
+    output = {key: tensor.clone() for key, tensor in target.state_dict().items() if "head.1" in key}
     assert copy_weights(source, target, same_classes=same_classes) == []
     torch.testing.assert_close(target.state_dict(), source.state_dict() | output, rtol=0, atol=0)
 

@@ -43,11 +43,13 @@ def augmented(plan: Plan, batch: Batch) -> Batch:
     batch = augment.stretch(
         batch, config.stretch or 0, bool(config.mirror), AXES.index(up), normals
     )
-    if not pipeline.resolution:
-        batch = _scanned(plan, batch)
-    batch = rotate(batch, random_rotations(len(batch.points), config.rotation, up), normals)
+    turns = random_rotations(len(batch.points), config.rotation, up)
+    batch = rotate(batch, turns, normals)
     if pipeline.resolution:  # The crops have their density, size and order already.
         return batch._replace(points=batch.points / pipeline.resolution)
+    batch = augment.point_dropout(batch, config.thin)
+    if config.corrupt or config.sparse:  # In the data's own axes, which floors and walls follow.
+        batch = rotate(_scanned(plan, rotate(batch, turns.mT, normals)), turns, normals)
     batch = augment.shuffle(pipeline.normalise(pipeline.sample(batch)))
     if batch.category is not None:
         hidden = (
@@ -59,9 +61,6 @@ def augmented(plan: Plan, batch: Batch) -> Batch:
 
 def _scanned(plan: Plan, batch: Batch) -> Batch:
     config, pipeline = plan.config, plan.run.pipeline
-    batch = augment.point_dropout(batch, config.thin)
-    if not (config.corrupt or config.sparse):
-        return batch
     scans = simulate_scans(
         batch,
         SCENE_SCANNER if pipeline.tiling else OBJECT_SCANNER,
