@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 from cyclopts import Group, Parameter
 
 from ..names import LIST_OPTIONS, Axis, Unit
-from ..training.config import TrainConfig, option_types
+from ..training.config import TrainConfig, option_types, read_recipes
 
 _GROUPS = {
     name: Group.create_ordered(name)
     for name in ("Parameters", "Model", "Data", "Augmentation", "Optimisation")
 }
+_RECIPES = {name: recipe for name, recipe in read_recipes().items() if name in ("objects", "parts", "scenes")}
 
 Network = Annotated[
     str | None,
@@ -24,7 +25,9 @@ def _annotation(option: Field[Any]) -> Any:
     name, kind, help = option.name, option_types()[option.name], option.metadata["help"]
     switch = kind in (bool, bool | None)
     if option.default is not None and not switch:
-        help += f" Default: {option.default}."
+        own = [f"{recipe[name]} for {kind}" for kind, recipe in _RECIPES.items() if name in recipe]
+        help += f" Default: {option.default}"
+        help += f"; with our own networks, {', '.join(own)}." if own else "."
     parameter = Parameter(
         help=help,
         group=_GROUPS[option.metadata["group"]],

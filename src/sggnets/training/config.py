@@ -58,7 +58,7 @@ class TrainConfig:
         None, "What it reads beside xyz: by default nothing, or colour on S3DIS."
     )
     points: int | None = _model(
-        None, "Points that it reads: 1024, 2048 or 4096, by task.", MIN_POINTS, MOST_POINTS
+        None, "Points that it reads: 1024 to 4096, by task.", MIN_POINTS, MOST_POINTS
     )
     model_options: dict[str, Any] | None = _model(
         None, "Further arguments of create_model, as JSON."
@@ -99,7 +99,7 @@ class TrainConfig:
         1e-9,
     )
     validation: float = _data(
-        0.1, "The share of training clouds that picks the epoch; 0 takes the last.", 0, 0.9
+        0.1, "The share of training clouds that picks the epoch and calibrates.", 0, 0.9
     )
     fraction: float = _data(1.0, "Train on only this share of the clouds.", 0.001, 1)
 
