@@ -1,9 +1,13 @@
 """A scene model's mIoU on labelled files that are thinned, noisy or cut into pieces.
 
 Usage: python -m benchmarks.scenes RUN TEST_FOLDER
+       python -m benchmarks.scenes RUN TEST_FOLDER TRAIN_FOLDER
+
+The second form also trains anew, with default options, on a third of the points.
 """
 
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -50,27 +54,48 @@ CHANGES = {
 }
 
 
-def main(run, folder):
-    predictor, scenes = sggnets.load(run), []
+def read_scenes(predictor, folder):
     numbers = {name: number for number, name in enumerate(predictor.class_names)}
-    for cloud in map(sggnets.read_cloud, sorted(Path(folder).iterdir())):
-        values = cloud.labels(predictor.config.pipeline.label_field)
-        scenes.append((cloud.points, class_numbers(values, numbers, UNLABELLED)))
+    field = predictor.config.pipeline.label_field
+    clouds = map(sggnets.read_cloud, sorted(Path(folder).iterdir()))
+    return [
+        (each.points, class_numbers(each.labels(field), numbers, UNLABELLED)) for each in clouds
+    ]
+
+
+def report(name, predictor, scenes, change):
+    tally, random = predictor.config.task.create_tally(), np.random.default_rng(0)
+    seconds = count = 0
+    for points, labels in (change(*scene, random) for scene in scenes):
+        began = time.process_time()
+        result = predictor.predict(points)
+        seconds, count = seconds + time.process_time() - began, count + len(points)
+        tally.add(torch.from_numpy(labels), torch.from_numpy(result.labels))
+    row(name, f"{100 * tally.scores()['miou']:.1f}", f"{1e6 * seconds / count:.1f}")
+
+
+def trained_on_a_third(scenes):
+    with tempfile.TemporaryDirectory() as scratch:
+        (data := Path(scratch, "data")).mkdir()
+        for number, scene in enumerate(scenes):
+            points, labels = thinned(1 / 3)(*scene, np.random.default_rng(number))
+            np.savez(data / f"{number}.npz", points=points, label=labels)
+        options = {"task": "scene-segmentation", "ignore_labels": [UNLABELLED], "quiet": True}
+        sggnets.train(data, Path(scratch, "run"), **options)
+        return sggnets.load(Path(scratch, "run"))
+
+
+def main(run, folder, training_folder=None):
+    predictor = sggnets.load(run)
+    scenes = read_scenes(predictor, folder)
     predictor.predict(scenes[0][0])  # Loads the kernels.
     heading("Test scenes", "mIoU", "CPU µs a point")
     for name, change in CHANGES.items():
-        tally, random, seconds, count = (
-            predictor.config.task.create_tally(),
-            np.random.default_rng(0),
-            0,
-            0,
-        )
-        for points, labels in (change(*scene, random) for scene in scenes):
-            began = time.process_time()
-            result = predictor.predict(points)
-            seconds, count = seconds + time.process_time() - began, count + len(points)
-            tally.add(torch.from_numpy(labels), torch.from_numpy(result.labels))
-        row(name, f"{100 * tally.scores()['miou']:.1f}", f"{1e6 * seconds / count:.1f}")
+        report(name, predictor, scenes, change)
+    if training_folder:
+        sparse = trained_on_a_third(read_scenes(predictor, training_folder))
+        report("Trained on a third, and tested on a third", sparse, scenes, thinned(1 / 3))
+        report("Trained on a third, and tested on all", sparse, scenes, as_they_are)
 
     points = np.concatenate([points for points, _ in scenes])
     predictor.piece_points = len(points)

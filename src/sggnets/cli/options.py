@@ -13,7 +13,11 @@ _GROUPS = {
     name: Group.create_ordered(name)
     for name in ("Parameters", "Model", "Data", "Augmentation", "Optimisation")
 }
-_RECIPES = {name: recipe for name, recipe in read_recipes().items() if name in ("objects", "parts", "scenes")}
+_RECIPES = {
+    name: recipe
+    for name, recipe in read_recipes().items()
+    if name in ("objects", "parts", "scenes")
+}
 
 Network = Annotated[
     str | None,

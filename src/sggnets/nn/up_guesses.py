@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .. import ops
 from ..ops._common import full_precision
 from ..ops.host import send
 from .layers import Dense, Linear
@@ -38,14 +39,13 @@ class Guesses(nn.Module):
             columns = torch.arange(channels).repeat(GUESSES, 1)
             for start in triples:
                 columns[:, start : start + 3] = start + torch.tensor(_ORDERS)
-            self.permutations = torch.eye(channels)[columns].mT.contiguous()
-            self.permutations[1, :, list(handed)] *= -1
+            self.permutations = torch.eye(channels)[columns]
+            self.permutations[1, list(handed)] *= -1
 
     def forward(self, x: Tensor) -> Tensor:
         with full_precision(x):  # A product is several times quicker than indexing such short rows.
-            rows = x.reshape(1, -1, x.shape[-1]).expand(GUESSES, -1, -1)
-            permutations = send(self.permutations.to(x.dtype), x.device)
-            return rows.bmm(permutations).view(-1, *x.shape[1:])
+            others = send(self.permutations[1:].to(x.dtype), x.device)
+            return torch.cat([x, *(ops.linear(x, each) for each in others.unbind())])
 
 
 def for_each_guess(x: Tensor) -> Tensor:
