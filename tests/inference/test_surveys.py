@@ -26,7 +26,7 @@ from sggnets.io.formats import las as las_format
 from sggnets.pictures.views import view_file
 from sggnets.pipeline import features
 from sggnets.pipeline.pipeline import Conventions
-from sggnets.training import evaluation, inspection
+from sggnets.training import inspection, questions
 
 ORIGIN = np.array([500_000.0, 5_000_000.0, 0.0])
 QUICK = {"epochs": 1, "points": 512, "batch_size": 4, "validation": 0, "quiet": True}
@@ -142,7 +142,7 @@ def test_labels_in_pieces_are_those_of_the_whole(run, tmp_path, monkeypatch):
     assert not list(cache_folder().iterdir())
 
     scores = sggnets.evaluate(run, tmp_path / "test", rotations=["none"])
-    monkeypatch.setattr(evaluation, "prepared_pieces", partial(pieces.prepared_pieces, limit=9000))
+    monkeypatch.setattr(questions, "prepared_pieces", partial(pieces.prepared_pieces, limit=9000))
     in_pieces = sggnets.evaluate(run, tmp_path / "test", rotations=["none"])
     assert in_pieces["none"]["accuracy"] == pytest.approx(scores["none"]["accuracy"], abs=0.001)
     truth = np.select([codes == 3, codes == 7], [5, -9], codes)
