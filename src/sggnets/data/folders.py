@@ -88,8 +88,8 @@ def read_entries(
 ) -> dict[Entry, Sample]:
     """Prepared clouds with their files' own label values. One error names all the bad files."""
     # What depends on the clouds' sizes cannot apply to the clouds that it is taken from.
-    stored = STORED_PART_POINTS if per_point else STORED_POINTS
-    pipeline = replace(pipeline, points=max(stored, request.points or 0), radii=None)
+    most = STORED_PART_POINTS if per_point else STORED_POINTS
+    pipeline = replace(pipeline, points=max(most, request.points or 0), radii=None)
     pipeline = replace(pipeline, las_classes=None, merged_labels={})  # The cache holds for any.
     stated, read, errors = Conventions(request.columns), [], []
 
