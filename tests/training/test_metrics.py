@@ -75,7 +75,7 @@ def test_the_iou_loss_of_sure_predictions_is_what_the_score_lacks():
 
 
 def test_recipes_are_valid_and_follow_pytorchs_schedules():
-    ours = {"short": None, "scenes": "sggnet-local"}
+    ours = {"short": None, "objects": None, "parts": None, "scenes": "sggnet-local"}
     for name, recipe in read_recipes().items():
         assert make_config(recipe).model == ours.get(name, name.split("-")[0])
     schedulers = torch.optim.lr_scheduler

@@ -122,10 +122,20 @@ class Task(ABC):
         return self.possible(logits, batch.category).softmax(-1)
 
     def examine(self, model: PointNetwork, batch: Batch, sizes: Tensor) -> tuple[Tensor, Evidence]:
-        """`probabilities` of objects with `[B]` different points, and what `judge` needs."""
+        """`probabilities` of objects with `[B]` different points, and what `judge` needs.
+
+        Both are on the CPU.
+        """
         features = model.forward_features(batch.points, batch.features, batch.category)
         logits = self.possible(model.forward_head(features), batch.category)
-        return logits.softmax(-1), Evidence.of(features, logits, sizes)
+        probabilities, evidence = logits.softmax(-1), Evidence.of(features, logits, sizes)
+        if probabilities.is_cpu:
+            return probabilities, evidence
+        # In one piece, so that the host waits for the device only once.
+        parts = probabilities.flatten(1), evidence.embeddings, evidence.energies[:, None]
+        flat, embeddings, energies = torch.cat(parts, 1).cpu().split([p.shape[1] for p in parts], 1)
+        evidence = Evidence(embeddings.float(), energies[:, 0].float(), sizes)
+        return flat.reshape(probabilities.shape), evidence
 
     def judge(self, evidence: Evidence) -> Verdict:
         return Verdict() if self.calibration is None else self.calibration.judge(evidence)

@@ -67,7 +67,7 @@ class ClassificationTask(Task):
         batch, _ = pipeline.network_input(samples, device_of(model), reorder=not model.order_free)
         probabilities, evidence = self.examine(model, batch, sizes_read(pipeline, samples))
         verdict, answers = self.judge(evidence), []
-        for row, own in enumerate(probabilities.cpu()):
+        for row, own in enumerate(probabilities):
             temperature, novelty = verdict.of_cloud(row)
             label, calibrated = own.argmax(), tempered(own, temperature)
             seen = evidence.select(slice(row, row + 1))

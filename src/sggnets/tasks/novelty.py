@@ -16,14 +16,14 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, features: Tensor, logits: Tensor, sizes: Tensor) -> "Evidence":
-        """From what the head read and gave, for each cloud or each of its points. On the CPU."""
+        """From what the head read and gave, for each cloud or each of its points."""
         energies = -logits.float().logsumexp(-1)
         if features.ndim == 3:
             features = torch.cat([features.mean(1), features.amax(1)], dim=1)
             energies = energies.mean(1)
         # A user's network gives only logits, some of which it may have masked.
         features = features.float().where(features.isfinite(), 0)
-        return cls(F.normalize(features, dim=1).cpu(), energies.cpu(), sizes)
+        return cls(F.normalize(features, dim=1), energies, sizes)
 
     def select(self, rows: Tensor | slice) -> "Evidence":
         return Evidence._make(part[rows] for part in self)

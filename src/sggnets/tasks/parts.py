@@ -43,7 +43,7 @@ class PartSegmentationTask(SegmentationTask):
         )
         numbers = [None] * len(samples) if categories is None else categories.tolist()
         verdict, answers = self.judge(evidence), []
-        for row, (own, sample) in enumerate(zip(probabilities.cpu(), samples, strict=True)):
+        for row, (own, sample) in enumerate(zip(probabilities, samples, strict=True)):
             temperature, novelty = verdict.of_cloud(row)
             answer = self.label_points(own, seen[row], torch.from_numpy(sample.points), temperature)
             found = evidence.select(slice(row, row + 1))
