@@ -89,6 +89,7 @@ CHANGES = {
     "An even half": even_half,
     "A clumped half": clumped_half,
     "A random eighth": partial(random_share, share=1 / 8),
+    "A random sixteenth": partial(random_share, share=1 / 16),
     "Noise of 1% of the radius": partial(add_noise, deviation=0.01),
     "Noise of 3%": partial(add_noise, deviation=0.03),
     "1% outliers": partial(add_outliers, share=0.01),
@@ -110,14 +111,15 @@ def changed(sample, change):
 def main(run, data, *rows):
     dataset = read_dataset(data, Request(("test",)))
     metric = "accuracy" if dataset.task == "classification" else "class_miou"
-    heading("Test clouds", metric)
+    heading("Test clouds", metric, "Calibration error", "Refused")
     for name, change in CHANGES.items():
         if rows and not name.startswith(rows):
             continue
         torch.manual_seed(0)
         split = Split([changed(sample, change) for sample in dataset.splits["test"].samples])
-        scores = sggnets.evaluate(run, replace(dataset, splits={"test": split}), rotations=["so3"])
-        row(name, f"{100 * scores['so3'][metric]:.1f}")
+        scores = sggnets.evaluate(run, replace(dataset, splits={"test": split}), rotations=["so3"], forest=False)
+        shares = (scores["so3"][key] or 0 for key in (metric, "calibration_error", "refused"))
+        row(name, *(f"{100 * share:.1f}" for share in shares))
     if rows:
         return
     predictor, samples = sggnets.load(run), dataset.splits["test"].samples
