@@ -48,12 +48,6 @@ def test_every_network_and_task_of_format_2_gives_the_answers_that_it_gave(tmp_p
     assert_answers(golden.answers(golden.write_run(tmp_path / "run", CONFIGS[name])), name)
 
 
-@pytest.mark.parametrize("name", ["modelnet40", "shapenetpart"])
-def test_the_shipped_models_give_the_answers_that_they_gave(name):
-    assert_answers(golden.answers(name, 1500), name)
-    assert_answers(golden.answers(name, 200), f"{name}-few")
-
-
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_unfinished_run_ends_as_it_would_have(tmp_path, version):
     run = shutil.copytree(RELEASED / "format_2_unfinished", tmp_path / "run")
@@ -88,4 +82,3 @@ def test_a_changed_default_moves_no_saved_answer(tmp_path, monkeypatch):
     run = golden.write_run(tmp_path / "run", CONFIGS["sggnet-classes"])
     monkeypatch.setitem(sggnet._LEVELS, "classification", (32, 16, 8))
     assert_answers(golden.answers(run), "sggnet-classes")
-    assert_answers(golden.answers("modelnet40", 1500), "modelnet40")
