@@ -117,7 +117,9 @@ def main(run, data, *rows):
             continue
         torch.manual_seed(0)
         split = Split([changed(sample, change) for sample in dataset.splits["test"].samples])
-        scores = sggnets.evaluate(run, replace(dataset, splits={"test": split}), rotations=["so3"], forest=False)
+        scores = sggnets.evaluate(
+            run, replace(dataset, splits={"test": split}), rotations=["so3"], forest=False
+        )
         shares = (scores["so3"][key] or 0 for key in (metric, "calibration_error", "refused"))
         row(name, *(f"{100 * share:.1f}" for share in shares))
     if rows:
