@@ -1,0 +1,1 @@
+"""Matching scans to a catalogue of parts, beside Open3D."""

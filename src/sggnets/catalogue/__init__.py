@@ -1,0 +1,1 @@
+"""Naming the part that a scan shows, and finding its pose."""

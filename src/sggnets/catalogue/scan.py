@@ -1,0 +1,97 @@
+"""A scan, made ready for the search: thinned, cleaned, centred and described."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from .. import ops
+from ..errors import InputError
+from ..io.cloud import Cloud
+from ..names import MIN_POINTS, Array
+from ..pipeline.cleaning import clean, distinct_rows
+from .descriptors import MOST_POINTS, Described, describe
+from .surface import lengths
+
+_MOST_POINTS, _PROBES = 2500, 192
+_NEIGHBOURS, _PATCH = 7, 14
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Lengths are in the catalogue's units.
+
+    Attributes:
+        sample: `[M, 3]`: some of the cloud's distinct points, strays among them, about `origin`.
+        kept: `[N]`: the rows that are no strays. Their order is random.
+    """
+
+    sample: Array
+    kept: Array
+    origin: Array
+
+    @classmethod
+    def of(cls, cloud: Cloud, factors: Array) -> "Scan":
+        """`factors` take each of the cloud's coordinates to the catalogue's units."""
+        rows = distinct_rows(cloud.points)[0]
+        if cloud.withheld is not None:
+            rows = rows[~cloud.withheld[rows]]
+        rows = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_POINTS), replace=False)
+        if len(rows) >= MIN_POINTS:
+            some = Cloud(cloud.points[rows], source=cloud.source, declared=cloud.declared)
+            sample, kept = some.points * factors, clean(some, factors, None, scene=False).rows
+            if len(kept) >= MIN_POINTS:
+                origin = sample[kept].mean(axis=0)
+                return cls(sample - origin, kept, origin)
+        raise InputError(f"{cloud.source}: it has under {MIN_POINTS} distinct, usable points")
+
+    @cached_property
+    def points(self) -> Array:
+        return self.sample[self.kept]
+
+    @cached_property
+    def radius(self) -> float:
+        """The root mean square distance from the centre."""
+        return float(np.sqrt(np.square(self.points).sum(axis=1).mean()))
+
+    @cached_property
+    def _unit(self) -> torch.Tensor:
+        return torch.from_numpy(self.points / self.radius).float()[None]
+
+    @cached_property
+    def described(self) -> Described:
+        """In units of `radius`."""
+        return describe(self._unit[:, :MOST_POINTS])
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points, balanced_tree=False)
+
+    @cached_property
+    def _patches(self) -> Array:
+        return ops.knn(self._unit, _PATCH)[0].numpy()
+
+    @property
+    def neighbours(self) -> Array:
+        """`[N, K]`: each point's row, and then those of the nearest others."""
+        return self._patches[:, :_NEIGHBOURS]
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual distance to the last of the `neighbours`."""
+        return float(np.median(lengths(self.points[self.neighbours[:, -1]] - self.points)))
+
+    @cached_property
+    def roughness(self) -> float:
+        """The usual deviation of a few neighbours from their plane: noise, and some curvature."""
+        patches = self.points[self._patches[:_PROBES]]
+        patches -= patches.mean(axis=1, keepdims=True)
+        squares = np.linalg.eigvalsh(patches.swapaxes(1, 2) @ patches)[:, 0].clip(min=0)
+        return float(np.sqrt(np.median(squares) / (_PATCH - 3)))
+
+    @cached_property
+    def probes(self) -> Array:
+        """Rows of points that are spread evenly, as any first few of them are."""
+        return ops.farthest_points(self._unit, min(_PROBES, len(self.points)))[0].numpy()

@@ -1,0 +1,67 @@
+"""The stored views that are most like a scan, by the network's embeddings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..names import Array
+from .network import Embedder, descriptors_at_size, fit, like_views, new_embedder
+from .scan import Scan
+from .views import Views
+
+_SHORTLIST = 384
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlister:
+    """The network, and what it makes of each part's views.
+
+    Attributes:
+        embeddings: `[parts, views, E]`.
+        radii: The least and the greatest of any view.
+    """
+
+    network: Embedder
+    embeddings: torch.Tensor
+    radii: Array
+
+    @classmethod
+    def learn(
+        cls,
+        views: Sequence[Views],
+        sizes: Sequence[float],
+        steps: int,
+        network: Embedder | None,
+        device: torch.device,
+        advance: Callable[[], None],
+    ) -> "Shortlister":
+        """Train a new network for some steps, or go on with an earlier one."""
+        scaled = zip((each.descriptors for each in views), sizes, strict=True)
+        descriptors = torch.cat([descriptors_at_size(*each) for each in scaled])
+        network = network or new_embedder(descriptors)
+        if steps:
+            fit(network.to(device), descriptors, like_views(views), steps, advance)
+        with torch.no_grad():
+            embeddings = torch.stack([*map(network.cpu(), descriptors.chunk(len(views)))])
+        return cls(network, embeddings, torch.stack(descriptors[:, -1].aminmax()).exp().numpy())
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "Shortlister":
+        network = Embedder()
+        network.load_state_dict({name: torch.tensor(arrays[name]) for name in network.state_dict()})
+        return cls(network, torch.tensor(arrays["embeddings"]).float(), arrays["radii"])
+
+    def to_arrays(self) -> dict[str, Array]:
+        weights = {name: tensor.numpy() for name, tensor in self.network.state_dict().items()}
+        return weights | {"embeddings": self.embeddings.half().numpy(), "radii": self.radii}
+
+    @torch.no_grad()
+    def nearest(self, scan: Scan, without: int | None = None) -> tuple[Array, Array]:
+        """The numbers of the parts and of their views, the nearest first."""
+        descriptor = descriptors_at_size(scan.described.descriptors.numpy(), scan.radius)
+        likeness = self.embeddings @ self.network(descriptor)[0]
+        if without is not None:
+            likeness[without] = -torch.inf
+        return np.divmod(likeness.flatten().topk(_SHORTLIST).indices.numpy(), likeness.shape[1])
