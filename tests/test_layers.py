@@ -12,8 +12,8 @@ ROOT = Path(sggnets.__file__).parent
 MODULES = [path for path in sorted(ROOT.rglob("*.py")) if path != ROOT / "__init__.py"]
 # Each may import only those that follow it.
 LAYERS = """
-    __main__ cli experiments training inference runs data tasks testing transforms pipeline pictures
-    io models nn ops names errors
+    __main__ cli experiments catalogue training inference runs data tasks testing transforms
+    pipeline pictures io models nn ops names errors
 """.split()  # noqa: SIM905
 
 

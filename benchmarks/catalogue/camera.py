@@ -80,7 +80,9 @@ def cast_rays(corners, slope, pixels):
         a, b, c = corners[t, 0], corners[t, 1], corners[t, 2]
         # A ray passes through the triangle if it is on one side of all three of these planes.
         planes = _cross(a, b), _cross(b, c), _cross(c, a)
-        normal = _cross((b[0] - a[0], b[1] - a[1], b[2] - a[2]), (c[0] - a[0], c[1] - a[1], c[2] - a[2]))
+        normal = _cross(
+            (b[0] - a[0], b[1] - a[1], b[2] - a[2]), (c[0] - a[0], c[1] - a[1], c[2] - a[2])
+        )
         for row in _span(a[1] / a[2], b[1] / b[2], c[1] / c[2], slope, pixels):
             for column in _span(a[0] / a[2], b[0] / b[2], c[0] / c[2], slope, pixels):
                 x, y = (2 * column + 1) / pixels - 1, (2 * row + 1) / pixels - 1

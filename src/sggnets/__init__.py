@@ -7,6 +7,8 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     from . import nn, ops, testing, transforms
+    from .catalogue.building import build_catalogue
+    from .catalogue.matching import load_catalogue
     from .data.loader import load_dataset
     from .inference.export import export
     from .inference.predictor import load
@@ -27,6 +29,7 @@ __all__ = [
     "InputError",
     "Segmentation",
     "attach",
+    "build_catalogue",
     "create_model",
     "evaluate",
     "export",
@@ -34,6 +37,7 @@ __all__ = [
     "inspect",
     "list_models",
     "load",
+    "load_catalogue",
     "load_dataset",
     "make_invariant",
     "nn",
@@ -51,6 +55,7 @@ _HOMES = {
     "Classification": ".tasks",
     "Segmentation": ".tasks",
     "attach": ".nn",
+    "build_catalogue": ".catalogue.building",
     "create_model": ".models",
     "evaluate": ".training.evaluation",
     "export": ".inference.export",
@@ -58,6 +63,7 @@ _HOMES = {
     "inspect": ".training.inspection",
     "list_models": ".models",
     "load": ".inference.predictor",
+    "load_catalogue": ".catalogue.matching",
     "load_dataset": ".data.loader",
     "make_invariant": ".nn",
     "read_cloud": ".io.reading",

@@ -4,6 +4,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
+import torch
 from rich.progress import Progress
 
 from ..errors import InputError, reading
@@ -14,10 +15,10 @@ from ..runs.lock import is_empty, locked
 from . import folder as store
 from .folder import Entry, Index
 from .likeness import find_alike
-from .matching import Catalogue
+from .matching import Catalogue, load_catalogue
 from .meshes import Extent, choose_units, list_meshes, read_part
 from .network import training_steps
-from .part import part_arrays
+from .part import part_arrays, part_reader
 from .shortlist import Shortlister
 from .surface import Surface
 from .views import VIEWS, Views
@@ -54,38 +55,46 @@ def build_catalogue(
         raise InputError(f"{out}: it is neither empty nor a catalogue; choose another `out`")
     with locked(out), progress_bar(progress) as bars:
         earlier = store.read_index(out) if (out / store.INDEX).exists() else None
-        keys = {path: _key(path) for path in paths}
-        # All are read before any is learnt, so that a bad one is reported at once.
-        extents = {path: _extent(out, path, keys[path]) for path in bars.track(paths, description="Reading")}
-        units = choose_units(extents, units or (earlier.units if earlier else None))
-        for path in bars.track(paths, description="Simulating scans"):
-            if not store.has_arrays(out, keys[path]):
-                arrays = part_arrays(Surface.of(read_part(path)[0]))
-                store.write_arrays(out, arrays | {"extent": extents[path].to_array()}, keys[path])
-        entries = [_entry(path, keys[path], extents[path], units) for path in paths]
+        units, entries = _simulate(paths, out, units or (earlier.units if earlier else None), bars)
         if earlier is None or (earlier.parts, earlier.units) != (entries, units):
             known = set(earlier.parts) & set(entries) if earlier else set()
-            network = _learn(out, entries, earlier, len(entries) - len(known), device, bars)
-            index = Index(units=units, network=network, parts=entries)
-            names = {entry.name for entry in known}
-            kept = [each for each in earlier.alike if names >= set(each.parts)] if earlier else []
             new = [number for number, entry in enumerate(entries) if entry not in known]
-            alike = find_alike(Catalogue(out, index), bars.track(new, description="Comparing"))
-            store.write_index(out, index.model_copy(update={"alike": kept + alike}))
-        return Catalogue(out, store.read_index(out))
+            shortlister = _learn(out, entries, earlier, len(new), device, bars)
+            index = Index(units=units, network=shortlister.write(out), parts=entries)
+            names, unchanged = [entry.name for entry in entries], {entry.name for entry in known}
+            alike = (
+                [each for each in earlier.alike if unchanged >= set(each.parts)] if earlier else []
+            )
+            numbers = bars.track(new, description="Comparing")
+            alike += find_alike(names, part_reader(out, index), shortlister, numbers)
+            store.write_index(out, index.model_copy(update={"alike": alike}))
+        return load_catalogue(out)
+
+
+def _simulate(
+    paths: list[Path], out: Path, units: Unit | None, bars: Progress
+) -> tuple[Unit | None, list[Entry]]:
+    """Store each part that is not stored yet. All are read first, so a bad one shows at once."""
+    keys, extents = {}, {}
+    for path in bars.track(paths, description="Reading"):
+        key = keys[path] = _key(path)
+        if store.has_arrays(out, key):
+            extents[path] = Extent.from_array(store.read_arrays(out, key)["extent"])
+        else:
+            extents[path] = read_part(path)[1]
+    units = choose_units(extents, units)
+    for path in bars.track(paths, description="Simulating scans"):
+        if not store.has_arrays(out, keys[path]):
+            arrays = part_arrays(Surface.of(read_part(path)[0]))
+            store.write_arrays(out, arrays | {"extent": extents[path].to_array()}, keys[path])
+    return units, [_entry(path, keys[path], extents[path], units) for path in paths]
 
 
 def _key(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"{path}: expected a file")
     with reading(path):
-        if not path.is_file():
-            raise InputError(f"{path}: expected a file")
         return store.key_of(path.read_bytes())
-
-
-def _extent(out: Path, path: Path, key: str) -> Extent:
-    if store.has_arrays(out, key):
-        return Extent.from_array(store.read_arrays(out, key)["extent"])
-    return read_part(path)[1]
 
 
 def _entry(path: Path, key: str, extent: Extent, units: Unit | None) -> Entry:
@@ -95,15 +104,19 @@ def _entry(path: Path, key: str, extent: Extent, units: Unit | None) -> Entry:
 
 
 def _learn(
-    out: Path, entries: list[Entry], earlier: Index | None, new: int, device: Device, bars: Progress
-) -> str:
-    """Returns the key of the saved network. It learns for as long as the new parts call for."""
+    out: Path,
+    entries: list[Entry],
+    earlier: Index | None,
+    new: int,
+    device: torch.device,
+    bars: Progress,
+) -> Shortlister:
+    """If most parts are known, the earlier network goes on, for as long as the new ones need."""
     network = None
     if earlier and 2 * new <= len(entries):
-        network = Shortlister.from_arrays(store.read_arrays(out, earlier.network)).network
+        network = Shortlister.read(out, earlier).network
     steps = training_steps(VIEWS * (new if network else len(entries))) if new else 0
     views = [Views.from_arrays(store.read_arrays(out, entry.key)) for entry in entries]
     sizes = [entry.size for entry in entries]
     advance = partial(bars.advance, bars.add_task("Learning", total=steps))
-    learnt = Shortlister.learn(views, sizes, steps, network, choose_device(device), advance)
-    return store.write_arrays(out, learnt.to_arrays())
+    return Shortlister.learn(views, sizes, steps, network, device, advance)

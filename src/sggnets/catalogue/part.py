@@ -1,7 +1,9 @@
 """All that a catalogue knows of one part."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ import torch
 from .. import ops
 from ..names import Array
 from .field import Field, distance_grid
+from .folder import Index, read_arrays
 from .poses import pose_of
 from .registration import Patches
 from .surface import Surface, lengths
@@ -16,6 +19,7 @@ from .views import Views, simulate_views
 from .visibility import Sight, sight_table
 
 _OUTLINE = 4096
+_PARTS_IN_MEMORY = 256
 _STEPS = 2**15  # Coordinates and normals are stored in 16 bits.
 
 
@@ -71,9 +75,25 @@ class Part:
         return self._surface(discs, max(gap, 1) / _STEPS)
 
     @cached_property
+    def axes(self) -> Array:
+        """`[3, 3]`, whose columns are the principal axes."""
+        return np.linalg.eigh(np.cov(self.outline.points.T))[1]
+
+    @cached_property
     def patches(self) -> Patches:
         return Patches.of(self.outline.points)
 
     def _surface(self, discs: Array, radius: float) -> Surface:
         points, normals = discs[:, :3] * (self.size / _STEPS), discs[:, 3:] * np.float32(2 / _STEPS)
         return Surface(points, normals, self.size * radius)
+
+
+def part_reader(folder: Path, index: Index) -> Callable[[int], Part]:
+    """Gives a part by its number. It reads each when it is first needed, and keeps the latest."""
+    folder = folder.absolute()
+
+    @lru_cache(_PARTS_IN_MEMORY)
+    def read(number: int) -> Part:
+        return Part(read_arrays(folder, index.parts[number].key), index.parts[number].size)
+
+    return read

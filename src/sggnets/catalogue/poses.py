@@ -19,7 +19,7 @@ def moved(points: Array, pose: Array) -> Array:
 
 
 def spins(steps: int) -> Array:
-    """`[S, 3, 3]`: the rotations that keep one coordinate axis or reverse it; the identity first."""
+    """`[S, 3, 3]`: the rotations that keep one coordinate axis or reverse it."""
     angles = 2 * np.pi * np.arange(steps)[:, None] / steps
     axes = np.eye(3)
     found = [

@@ -33,15 +33,15 @@ class Scan:
     origin: Array
 
     @classmethod
-    def of(cls, cloud: Cloud, factors: Array) -> "Scan":
-        """`factors` take each of the cloud's coordinates to the catalogue's units."""
+    def of(cls, cloud: Cloud, scale: float) -> "Scan":
+        """`scale` is the length of a catalogue's unit in the cloud's."""
         rows = distinct_rows(cloud.points)[0]
         if cloud.withheld is not None:
             rows = rows[~cloud.withheld[rows]]
         rows = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_POINTS), replace=False)
         if len(rows) >= MIN_POINTS:
             some = Cloud(cloud.points[rows], source=cloud.source, declared=cloud.declared)
-            sample, kept = some.points * factors, clean(some, factors, None, scene=False).rows
+            sample, kept = some.points / scale, clean(some, np.ones(3), None, scene=False).rows
             if len(kept) >= MIN_POINTS:
                 origin = sample[kept].mean(axis=0)
                 return cls(sample - origin, kept, origin)

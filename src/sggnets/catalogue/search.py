@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..names import Array
+from .gaps import Gaps
 from .part import Part
 from .poses import moved
 from .registration import Patches, align, settle
 from .scan import Scan
 from .starts import Guesses, Starts
 from .surface import lengths
-from .verification import Fit, missing_share, verify
+from .verification import Fit, verify
 
 _FIRST_PROBES, _DESCENT_PROBES, _SETTLED_POINTS = 48, 96, 800
 _DESCENDED = 400
@@ -75,7 +76,9 @@ class Search:
         return _best_of_each_part(found)
 
     def _refine(self, starts: Guesses, probes: Array) -> list[Found]:
-        starts = self._starts.rescore(self._starts.descend(starts, probes[:_DESCENT_PROBES]), probes)
+        starts = self._starts.rescore(
+            self._starts.descend(starts, probes[:_DESCENT_PROBES]), probes
+        )
         starts = starts.take(starts.costs < starts.costs.min() + 0.012 * self._scan.radius)
         patches, aligned = Patches.of(probes), []
         for number, pose in self._choose(_ALIGN, starts):
@@ -84,7 +87,7 @@ class Search:
             distances = part.outline.distances(moved(probes, pose)) / (0.1 * self._scan.radius)
             cost = np.square(distances.clip(max=1)).mean()
             if cost < self._lowest + 0.02:
-                cost += _MISSING_WEIGHT * missing_share(self._scan, part, pose, _QUICK_DISCS)
+                cost += _MISSING_WEIGHT * Gaps.of(self._scan, part, pose, _QUICK_DISCS).share
                 self._lowest = min(self._lowest, cost)
                 aligned.append((number, pose, cost))
         if not aligned:
@@ -109,7 +112,9 @@ class Search:
         """The best few that differ from one another, and from those that the step has had."""
         guesses, counts = guesses.best(len(guesses.costs)), Counter[int]()
         corners = moved(self._scan.points[self._scan.probes[:4]], guesses.poses) / self._scan.radius
-        for number, pose, placed in zip(guesses.parts.tolist(), guesses.poses, corners, strict=True):
+        for number, pose, placed in zip(
+            guesses.parts.tolist(), guesses.poses, corners, strict=True
+        ):
             if counts[number] == step.most_of_a_part:
                 continue
             taken = self._taken.setdefault((step, number), [])

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 
+from ..errors import reading
 from ..names import Array
+from .folder import Index, read_arrays, write_arrays
 from .network import Embedder, descriptors_at_size, fit, like_views, new_embedder
 from .scan import Scan
 from .views import Views
@@ -48,14 +51,20 @@ class Shortlister:
         return cls(network, embeddings, torch.stack(descriptors[:, -1].aminmax()).exp().numpy())
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Shortlister":
-        network = Embedder()
-        network.load_state_dict({name: torch.tensor(arrays[name]) for name in network.state_dict()})
-        return cls(network, torch.tensor(arrays["embeddings"]).float(), arrays["radii"])
+    def read(cls, folder: Path, index: Index) -> "Shortlister":
+        arrays, network = read_arrays(folder, index.network), Embedder()
+        with reading(folder):
+            if len(arrays["embeddings"]) != len(index.parts):
+                raise ValueError("its index and its network have different parts")
+            weights = {name: torch.tensor(arrays[name]) for name in network.state_dict()}
+            network.load_state_dict(weights)
+            return cls(network, torch.tensor(arrays["embeddings"]).float(), arrays["radii"])
 
-    def to_arrays(self) -> dict[str, Array]:
+    def write(self, folder: Path) -> str:
+        """Returns its key."""
         weights = {name: tensor.numpy() for name, tensor in self.network.state_dict().items()}
-        return weights | {"embeddings": self.embeddings.half().numpy(), "radii": self.radii}
+        others = {"embeddings": self.embeddings.half().numpy(), "radii": self.radii}
+        return write_arrays(folder, weights | others)
 
     @torch.no_grad()
     def nearest(self, scan: Scan, without: int | None = None) -> tuple[Array, Array]:

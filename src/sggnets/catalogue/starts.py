@@ -76,8 +76,7 @@ class Starts:
         """Turn a placed scan about the part's axes, since it may be symmetric but for a detail."""
         part, turns = self._parts(number), _turns(48, 1)
         centre = part.outline.points.mean(axis=0)
-        axes = np.linalg.eigh(np.cov(part.outline.points.T))[1]
-        principal = axes @ turns @ axes.T
+        principal = part.axes @ turns @ part.axes.T
         about_both = [pose_of(turns, np.zeros(3)), pose_of(principal, centre - principal @ centre)]
         poses = np.concatenate(about_both) @ pose
         costs = part.field.costs(poses, as_columns(probes[None]))[:, 0]

@@ -1,11 +1,13 @@
 """Whether a placed part explains a scan: all that the scan shows, and all that it does not."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..names import Array
+from .gaps import Gaps
 from .part import Part
 from .poses import moved
 from .scan import Scan
@@ -15,9 +17,9 @@ from .surface import lengths
 _FINEST, _MOST_NOISE = 0.004, 0.015
 _DEVIATIONS = 3
 _MEDIAN_OF_NORMAL = 0.6745
-# A disc counts as seen within this many of the scan's spacings, and this share of the size.
-_SPACINGS, _SLACK = 1.2, 0.008
-MOST_MISFIT, MOST_MISSING, _FEWEST_INLIERS = 0.004, 0.04, 0.7
+_MOST_MISFIT, _MOST_MISSING, _FEWEST_INLIERS = 0.004, 0.03, 0.7
+# A residual is clearly worse at this many times another, plus this share of the tolerance.
+_WORSE, _NEGLIGIBLE = 1.1, 0.05
 
 
 class Fit(NamedTuple):
@@ -31,6 +33,7 @@ class Fit(NamedTuple):
         misfits: bool `[N]`: the scan's points that lie off the surface together with their
             neighbours. Unlike noise and strays, they are a shape that the part lacks.
         missing: The share of the part's side, as the camera would see it, that the scan lacks.
+        hidden: As much of that as something in front of the part explains.
     """
 
     pose: Array
@@ -39,6 +42,7 @@ class Fit(NamedTuple):
     inliers: float
     misfits: Array
     missing: float
+    hidden: float
 
     @property
     def misfit(self) -> float:
@@ -46,43 +50,45 @@ class Fit(NamedTuple):
 
     @property
     def is_flawless(self) -> bool:
-        return self.misfit <= MOST_MISFIT / 4 and self.missing <= MOST_MISSING / 3
+        return self.misfit <= _MOST_MISFIT / 4 and self.missing <= _MOST_MISSING / 3
 
-    def holds(self, occlusion: float) -> bool:
-        return (
-            self.inliers >= _FEWEST_INLIERS
-            and self.misfit <= MOST_MISFIT
-            and self.missing <= MOST_MISSING + occlusion
-        )
+    def objection(self, occlusion: float) -> str | None:
+        """Why this is not the part, if up to the share `occlusion` may be missing anywhere."""
+        if self.misfit > _MOST_MISFIT or self.inliers < _FEWEST_INLIERS:
+            return f"{max(self.misfit, 1 - self.inliers):.1%} of the scan lies off its surface"
+        if self.missing > _MOST_MISSING + max(self.hidden, occlusion):
+            return f"the scan lacks {self.missing:.0%} of the side that it shows"
+        return None
 
 
 def verify(scan: Scan, part: Part, pose: Array, tolerance: float | None) -> Fit:
-    size, offsets = part.size, part.surface.offsets(moved(scan.sample, pose))
-    everywhere, offsets = lengths(offsets), offsets[scan.kept]
+    placed = moved(scan.sample, pose)
+    offsets = part.surface.offsets(placed)
+    distances = lengths(offsets)
     if tolerance is None:
-        noise = min(_noise(scan, offsets), _MOST_NOISE * size)
-        tolerance = math.hypot(_FINEST * size, _DEVIATIONS * noise)
-    fitting = everywhere[everywhere <= tolerance]
-    return Fit(
-        pose,
-        tolerance,
-        float(np.sqrt(np.square(fitting).mean())) if len(fitting) else tolerance,
-        len(fitting) / len(everywhere),
-        (lengths(offsets) > tolerance)[scan.neighbours].mean(axis=1) > 0.5,
-        missing_share(scan, part, pose),
-    )
+        noise = min(_noise(scan, offsets[scan.kept]), _MOST_NOISE * part.size)
+        tolerance = math.hypot(_FINEST * part.size, _DEVIATIONS * noise)
+    fitting = distances <= tolerance
+    residual = math.sqrt(np.square(distances[fitting]).mean()) if fitting.any() else tolerance
+    misfits = (~fitting[scan.kept])[scan.neighbours].mean(axis=1) > 0.5
+    gaps, hidden = Gaps.of(scan, part, pose), 0.0
+    if gaps.share > _MOST_MISSING and misfits.mean() <= _MOST_MISFIT and fitting[scan.kept].any():
+        hidden = gaps.hidden_share(placed[scan.kept[fitting[scan.kept]]], part)
+    return Fit(pose, tolerance, residual, float(fitting.mean()), misfits, gaps.share, hidden)
+
+
+def objections(fits: Sequence[Fit], occlusion: float) -> list[str | None]:
+    """For each of a scan's fits, the best first. One may pass alone, and yet be clearly worse."""
+    found = [fit.objection(occlusion) for fit in fits]
+    passing = [number for number, objection in enumerate(found) if objection is None]
+    for number in passing[1:]:
+        fit, best = fits[number], fits[passing[0]]
+        if fit.residual > _WORSE * best.residual + _NEGLIGIBLE * best.tolerance:
+            found[number] = "another part fits more closely"
+    return found
 
 
 def _noise(scan: Scan, offsets: Array) -> float:
     """Neighbours share an error of shape or pose, so what they differ by is noise."""
     differences = lengths(offsets - offsets[scan.neighbours[:, -1]])
     return min(float(np.median(differences)) / _MEDIAN_OF_NORMAL / math.sqrt(2), 2 * scan.roughness)
-
-
-def missing_share(scan: Scan, part: Part, pose: Array, discs: int | None = None) -> float:
-    """This is what tells a short bolt from the head end of a long one."""
-    placed = moved(part.outline.points[:discs], np.linalg.inv(pose))
-    reach = _SPACINGS * scan.spacing + _SLACK * part.size
-    covered = np.isfinite(scan.tree.query(placed, distance_upper_bound=reach)[0])
-    expected = part.sight.expected(covered)
-    return float((~covered[expected]).mean()) if expected.any() else 0.0

@@ -12,15 +12,16 @@ from .surface import Surface
 _SIDES = 256
 _DISTANCES = (2.0, 6.0)  # In part sizes. A near camera sees less of the outer walls.
 # A cell this many radii wide holds a disc's centre, so nothing shows through a wall.
-_CELL, _DEPTH = 2.2, 3.0
+_CELL = 2.2
 _CAMERAS_AT_ONCE = 4
 # Cosines of the angle of incidence. A sensor may lose a surface between the two.
 _GRAZING, _FACING = 0.15, 0.35
 # A scan's own camera lies between ours.
 _NEIGHBOURS = 5
+_AS_GOOD = 0.02  # As a share of the discs that a scan has
 
 
-def _directions() -> Array:
+def directions() -> Array:
     """`[_SIDES, 3]`: a Fibonacci spiral, which covers the sphere evenly."""
     steps = np.arange(_SIDES) + 0.5
     heights, angles = 1 - 2 * steps / _SIDES, np.pi * (1 + np.sqrt(5)) * steps
@@ -30,19 +31,23 @@ def _directions() -> Array:
 
 def sight_table(surface: Surface) -> Array:
     """bool `[distances, sides, N]`: which discs each camera sees, of a part of size 1."""
-    ahead = _directions()
+    ahead = directions()
     across = np.cross(ahead, [0, 0, 1])
     across /= np.linalg.norm(across, axis=1, keepdims=True)
     axes = torch.tensor(np.stack([across, np.cross(ahead, across), ahead], axis=1)).float()
     in_unit_ball = torch.tensor(2 * surface.points.T).float().contiguous()
-    cells, depth = torch.tensor([[1 / (_CELL * surface.radius)]]), 2 * _DEPTH * surface.radius
+    normals = torch.tensor(surface.normals.T).float().contiguous()
+    cell, heights = 2 * _CELL * surface.radius, (in_unit_ball * normals).sum(dim=0)
     table = np.empty((len(_DISTANCES), _SIDES, len(surface.points)), bool)
     for start in range(0, _SIDES, _CAMERAS_AT_ONCE):
         some = slice(start, start + _CAMERAS_AT_ONCE)
         for seen, distance in zip(table, _DISTANCES, strict=True):
             image = axes[some] @ in_unit_ball
             image[:, :2] /= 1 + image[:, 2:] / (2 * distance)
-            seen[some] = visible(image.mT, cells, depth).numpy()
+            # The steeper a surface, the more its depth varies within a cell.
+            cosines = (axes[some, 2] @ normals + heights / (2 * distance)).abs_()
+            depths = 1.2 * cell / cosines.clamp_(min=_GRAZING)
+            seen[some] = visible(image.mT, torch.tensor([[2 / cell]]), depths).numpy()
     return table
 
 
@@ -54,7 +59,7 @@ class Sight(NamedTuple):
 
     @classmethod
     def of(cls, table: Array, points: Array, normals: Array) -> "Sight":
-        ahead = _directions()
+        ahead = directions()
         cameras = -np.multiply.outer(_DISTANCES, ahead)
         heights = cameras @ normals.T - (points * normals).sum(axis=1)
         squares = np.square(cameras).sum(axis=2, keepdims=True) + np.square(points).sum(axis=1)
@@ -66,9 +71,15 @@ class Sight(NamedTuple):
     def expected(self, covered: Array) -> Array:
         """bool `[N]`: what a scan must have of the first discs, if it has the `covered` ones.
 
-        Its camera is taken to be the one that agrees best.
+        Of the cameras that agree about as well as any, the most lenient counts.
         """
         bits = np.packbits(covered)
-        differences = np.bitwise_count(self.likely[:, : len(bits)] ^ bits)
-        camera = differences.sum(axis=1, dtype=np.uint16).argmin()
-        return np.unpackbits(self.certain[camera], count=len(covered)).view(bool)
+        differences = _count(self.likely[:, : len(bits)] ^ bits)
+        plausible = differences <= differences.min() + _AS_GOOD * covered.sum()
+        certain = self.certain[plausible, : len(bits)]
+        camera = (_count(certain & ~bits) / _count(certain).clip(min=1)).argmin()
+        return np.unpackbits(certain[camera], count=len(covered)).view(bool)
+
+
+def _count(bits: Array) -> Array:
+    return np.bitwise_count(bits).sum(axis=1, dtype=np.uint16)

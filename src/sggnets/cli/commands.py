@@ -5,6 +5,7 @@ from collections.abc import Callable
 from cyclopts import App, Parameter
 
 from .. import __version__
+from .catalogue import catalogue, match
 from .devices import with_device
 from .doctor import doctor
 from .prediction import embed, export, predict, show
@@ -25,6 +26,8 @@ _COMMANDS: list[Callable[..., None]] = [
     with_device(evaluate),
     with_device(answering_soon()(predict)),
     with_device(answering_soon()(embed)),
+    with_device(catalogue),
+    with_device(match),
     show,
     export,
     with_device(reproduce),
