@@ -6,6 +6,8 @@ import numba
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+GRAZING = 0.17  # The cosine of 80 degrees
+
 
 @dataclass(frozen=True)
 class Shot:
@@ -23,9 +25,9 @@ class Shot:
     to_camera: np.ndarray
     slope: float
 
-    def depths(self, vertices, triangles, pose, pixels=160):
+    def render(self, vertices, triangles, pose, pixels=160):
         corners = moved(vertices, self.to_camera @ pose)[triangles]
-        return cast_rays(corners, self.slope, pixels)[0]
+        return cast_rays(corners, self.slope, pixels)
 
 
 def moved(points, pose):
@@ -58,10 +60,10 @@ def shoot(
     distance = random.uniform(2, 5)
     in_view = rigid(turn.as_matrix(), [0, 0, distance * size] - turn.apply(centre))
     corners, slope = moved(vertices, in_view)[triangles], 0.55 / distance
-    filled = np.mean(cast_rays(corners, slope, 64)[1] > 0.17)
+    filled = np.mean(cast_rays(corners, slope, 64)[1] > GRAZING)
     pixels = int(np.sqrt(points / max(filled, 0.01)))
     depths, cosines = cast_rays(corners, slope, pixels)
-    rows, columns = np.nonzero(cosines > 0.17)
+    rows, columns = np.nonzero(cosines > GRAZING)
     rays = np.c_[(2 * (np.c_[columns, rows] + 0.5) / pixels - 1) * slope, np.ones(len(rows))]
     cloud = rays * (depths[rows, columns] + random.normal(0, noise * size, len(rows)))[:, None]
     across = rays[:, :2] @ random.normal(size=2)

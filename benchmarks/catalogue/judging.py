@@ -6,7 +6,7 @@ import numpy as np
 import open3d
 import trimesh
 
-from .camera import moved, size_of
+from .camera import GRAZING, moved, size_of
 
 POSE_ERROR = 0.01  # Of the diagonal of the part's box
 # Two parts look the same if under this share of their pixels differ by over POSE_ERROR.
@@ -42,15 +42,16 @@ class Model:
 
 def look_the_same(shot, truth, other, pose):
     """Whether the camera that took the shot would have seen no difference."""
-    real = shot.depths(truth.vertices, truth.triangles, shot.pose)
-    imagined = shot.depths(other.vertices, other.triangles, pose)
-    differing = _differing(real, imagined, truth.size) | _differing(imagined, real, truth.size)
-    return differing.sum() < _UNSEEN * np.isfinite(real).sum()
+    real = shot.render(truth.vertices, truth.triangles, shot.pose)
+    imagined = shot.render(other.vertices, other.triangles, pose)
+    differing = _differing(*real, imagined[0], truth.size)
+    differing |= _differing(*imagined, real[0], truth.size)
+    return differing.sum() < _UNSEEN * (real[1] > GRAZING).sum()
 
 
-def _differing(depths, others, size):
-    """A pixel may agree with a neighbour, or every edge would differ."""
+def _differing(depths, cosines, others, size):
+    """Along the surface's normal. A pixel may agree with a neighbour, or every edge would differ."""
     shifted = [np.roll(others, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1)]
     with np.errstate(invalid="ignore"):
-        agrees = (np.abs(np.array(shifted) - depths) < POSE_ERROR * size).any(axis=0)
-    return np.isfinite(depths) & ~agrees
+        agrees = (np.abs(np.array(shifted) - depths) * cosines < POSE_ERROR * size).any(axis=0)
+    return (cosines > GRAZING) & ~agrees

@@ -15,7 +15,7 @@ from .views import Views
 EMBEDDING = 64
 _WIDTH = 256
 _BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 256, 25, 60, 6000
-_LEARNING_RATE, _TEMPERATURE = 3e-3, 0.1
+_LEARNING_RATE, _TEMPERATURE = 3e-3, 0.05
 # Added to the standardised descriptors, so that no view is learnt by heart.
 _JITTER = 0.3
 _LIKE_VIEWS = 6

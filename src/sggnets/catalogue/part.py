@@ -30,7 +30,7 @@ def part_arrays(surface: Surface) -> dict[str, Array]:
     points = torch.from_numpy(surface.points[outside]).float()[None]
     outline = outside[ops.farthest_points(points, min(_OUTLINE, len(outside)))[0].numpy()]
     sight = Sight.of(table[..., outline], surface.points[outline], surface.normals[outline])
-    views = simulate_views(surface.points[outline])
+    views = simulate_views(surface.points[outline], surface.normals[outline])
     return {
         "discs": np.rint(np.c_[surface.points, surface.normals / 2] * _STEPS).astype(np.int16),
         "radius": np.array([surface.radius]),
@@ -78,6 +78,11 @@ class Part:
     def axes(self) -> Array:
         """`[3, 3]`, whose columns are the principal axes."""
         return np.linalg.eigh(np.cov(self.outline.points.T))[1]
+
+    @property
+    def boxes(self) -> tuple[Array, Array]:
+        """For its own axes and its principal ones: `[3, 6]`, the normals of a box's faces."""
+        return np.c_[np.eye(3), -np.eye(3)], np.c_[self.axes, -self.axes]
 
     @cached_property
     def patches(self) -> Patches:

@@ -10,12 +10,14 @@ from scipy.spatial import KDTree
 from .. import ops
 from ..errors import InputError
 from ..io.cloud import Cloud
-from ..names import MIN_POINTS, Array
+from ..names import Array
 from ..pipeline.cleaning import clean, distinct_rows
 from .descriptors import MOST_POINTS, Described, describe
 from .surface import lengths
 
-_MOST_POINTS, _PROBES = 2500, 192
+# Fewer points than these fit too many parts.
+_FEWEST_POINTS, _MOST_POINTS, _PROBES = 100, 2500, 192
+_SPARSE = 2.5  # Times the usual spacing
 _NEIGHBOURS, _PATCH = 7, 14
 
 
@@ -39,13 +41,13 @@ class Scan:
         if cloud.withheld is not None:
             rows = rows[~cloud.withheld[rows]]
         rows = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_POINTS), replace=False)
-        if len(rows) >= MIN_POINTS:
+        if len(rows) >= _FEWEST_POINTS:
             some = Cloud(cloud.points[rows], source=cloud.source, declared=cloud.declared)
             sample, kept = some.points / scale, clean(some, np.ones(3), None, scene=False).rows
-            if len(kept) >= MIN_POINTS:
+            if len(kept) >= _FEWEST_POINTS:
                 origin = sample[kept].mean(axis=0)
                 return cls(sample - origin, kept, origin)
-        raise InputError(f"{cloud.source}: it has under {MIN_POINTS} distinct, usable points")
+        raise InputError(f"{cloud.source}: it has under {_FEWEST_POINTS} distinct, usable points")
 
     @cached_property
     def points(self) -> Array:
@@ -79,9 +81,17 @@ class Scan:
         return self._patches[:, :_NEIGHBOURS]
 
     @cached_property
+    def _spacings(self) -> Array:
+        return lengths(self.points[self.neighbours[:, -1]] - self.points)
+
+    @cached_property
     def spacing(self) -> float:
         """The usual distance to the last of the `neighbours`."""
-        return float(np.median(lengths(self.points[self.neighbours[:, -1]] - self.points)))
+        return float(np.median(self._spacings))
+
+    @property
+    def is_dense(self) -> Array:
+        return self._spacings <= _SPARSE * self.spacing
 
     @cached_property
     def roughness(self) -> float:

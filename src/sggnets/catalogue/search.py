@@ -13,7 +13,7 @@ import numpy as np
 from ..names import Array
 from .gaps import Gaps
 from .part import Part
-from .poses import moved
+from .poses import moved, pose_of
 from .registration import Patches, align, settle
 from .scan import Scan
 from .starts import Guesses, Starts
@@ -21,7 +21,11 @@ from .surface import lengths
 from .verification import Fit, verify
 
 _FIRST_PROBES, _DESCENT_PROBES, _SETTLED_POINTS = 48, 96, 800
-_DESCENDED = 400
+_FIRST_VIEWS, _DESCENDED = 384, 400
+_FAR = 0.1  # In scan radii. A point that is farther off costs no more.
+# By how much a guess may be worse than the best: in the field, in scan radii; and once aligned.
+_FIELD_MARGIN, _ROUGH_MARGIN = 0.012, 0.008
+_NEARLY, _NUDGES = 0.1, (0.01, 0.02, 0.03)  # A share of misfits; and shifts, in part sizes
 _QUICK_DISCS = 1024
 # What a share of missing surface costs, beside the same share of points that are far off.
 _MISSING_WEIGHT = 0.1
@@ -57,44 +61,65 @@ class Search:
         self._scan, self._parts, self._tolerance = scan, parts, tolerance
         self._starts = Starts(scan, parts)
         self._taken: dict[tuple[Step, int], list[Array]] = {}
-        self._lowest = np.inf
 
     def run(self, parts: Array, views: Array) -> list[Found]:
-        """The best fit of each part that came close, the best first."""
-        probes = self._scan.points[self._scan.probes]
-        starts = self._starts.from_views(parts, views, probes[:_FIRST_PROBES])
-        found = self._refine(starts.best(_DESCENDED), probes)
-        if not found[0].fit.is_flawless:
-            # Once more, with a greater say for what the best pose leaves unexplained.
-            misfits = self._scan.points[found[0].fit.misfits][: _FIRST_PROBES // 4]
-            probes = np.concatenate([misfits, probes])
-            first = probes[:_FIRST_PROBES]
-            groups = [self._starts.from_views(parts, views, first).best(_DESCENDED)]
-            for _, part, fit in found[:2]:
-                groups.append(self._starts.from_pose(part, fit.pose, first).best(_DESCENDED // 8))
-            found += self._refine(Guesses.join(groups), probes)
-        return _best_of_each_part(found)
+        """The best fit of each part that came close, the best first. Views come the nearest first."""
+        probes, nearest = self._scan.points[self._scan.probes], slice(_FIRST_VIEWS)
+        starts = self._starts.from_views(parts[nearest], views[nearest], probes[:_FIRST_PROBES])
+        found = self._refine(starts.best(_DESCENDED), probes, [])
+        if found[0].fit.is_flawless:
+            return found
+        # Once more, with more views, and a greater say for what the best pose leaves unexplained.
+        unexplained = self._scan.points[found[0].fit.far_off][: _FIRST_PROBES // 4]
+        probes = np.concatenate([unexplained, probes])
+        first = probes[:_FIRST_PROBES]
+        groups = [self._starts.from_views(parts, views, first).best(_DESCENDED)]
+        for _, part, fit in found[:2]:
+            groups.append(self._starts.from_pose(part, fit.pose, first).best(_DESCENDED // 8))
+        return self._nudged(self._refine(Guesses.join(groups), probes, found))
 
-    def _refine(self, starts: Guesses, probes: Array) -> list[Found]:
-        starts = self._starts.rescore(
-            self._starts.descend(starts, probes[:_DESCENT_PROBES]), probes
-        )
-        starts = starts.take(starts.costs < starts.costs.min() + 0.012 * self._scan.radius)
-        patches, aligned = Patches.of(probes), []
+    def _refine(self, starts: Guesses, probes: Array, found: list[Found]) -> list[Found]:
+        starts = self._starts.descend(starts, probes[:_DESCENT_PROBES])
+        starts = self._starts.rescore(starts, probes)
+        starts = starts.take(starts.costs < starts.costs.min() + _FIELD_MARGIN * self._scan.radius)
+        patches, aligned, lowest = Patches.of(probes), [], np.inf
+        for _, number, fit in found[:1]:
+            lowest = self._rough_cost(self._parts(number), fit.pose, probes, lowest)
         for number, pose in self._choose(_ALIGN, starts):
             part = self._parts(number)
             pose = align(patches, part.patches, pose, reach=0.06 * part.size, steps=3)
-            distances = part.outline.distances(moved(probes, pose)) / (0.1 * self._scan.radius)
-            cost = np.square(distances.clip(max=1)).mean()
-            if cost < self._lowest + 0.02:
-                cost += _MISSING_WEIGHT * Gaps.of(self._scan, part, pose, _QUICK_DISCS).share
-                self._lowest = min(self._lowest, cost)
-                aligned.append((number, pose, cost))
-        if not aligned:
-            return []
-        guesses = Guesses(*map(np.array, zip(*aligned, strict=True)))
-        guesses = guesses.take(guesses.costs < self._lowest + 0.008)
-        return _best_of_each_part(self._verified(*each) for each in self._choose(_VERIFY, guesses))
+            aligned.append((number, pose, cost := self._rough_cost(part, pose, probes, lowest)))
+            lowest = min(lowest, cost)
+        if close := [each for each in aligned if each[2] < lowest + _ROUGH_MARGIN]:
+            guesses = Guesses(*map(np.array, zip(*close, strict=True)))
+            for number, pose in self._choose(_VERIFY, guesses):
+                part = self._parts(number)
+                pose = align(self._patches, part.patches, pose, reach=0.04 * part.size, steps=4)
+                found = [*found, self._verified(number, pose)]
+        return _best_of_each_part(found)
+
+    def _rough_cost(self, part: Part, pose: Array, probes: Array, lowest: float) -> float:
+        cost = self._cost_of(part.outline.distances(moved(probes, pose)))
+        if cost < lowest + _ROUGH_MARGIN:
+            cost += _MISSING_WEIGHT * Gaps.of(self._scan, part, pose, _QUICK_DISCS).share
+        return float(cost)
+
+    def _cost_of(self, distances: Array) -> Array:
+        return np.square((distances / (_FAR * self._scan.radius)).clip(max=1)).mean(axis=-1)
+
+    def _nudged(self, found: list[Found]) -> list[Found]:
+        """A scan that nearly fits may have caught on the wrong one of two close layers."""
+        _, number, fit = found[0]
+        if not 0 < fit.misfit < _NEARLY:
+            return found
+        part = self._parts(number)
+        shifts = np.multiply.outer(_NUDGES, part.size * np.hstack(part.boxes).T).reshape(-1, 3)
+        shifts = np.concatenate([np.zeros((1, 3)), shifts])
+        placed = moved(self._scan.points[: 2 * _DESCENT_PROBES], fit.pose) + shifts[:, None]
+        distances = part.surface.distances(placed.reshape(-1, 3)).reshape(len(shifts), -1)
+        shift = shifts[distances.clip(max=2 * fit.tolerance).sum(axis=1).argmin()]
+        again = self._verified(number, pose_of(np.eye(3), shift) @ fit.pose)
+        return _best_of_each_part([*found, again])
 
     @cached_property
     def _patches(self) -> Patches:
@@ -102,11 +127,11 @@ class Search:
 
     def _verified(self, number: int, pose: Array) -> Found:
         part, points = self._parts(number), self._scan.points[:_SETTLED_POINTS]
-        pose = align(self._patches, part.patches, pose, reach=0.04 * part.size, steps=4)
-        pose = settle(points, self._patches, part.surface, pose, reach=0.02 * part.size)
+        reach = max(0.02 * part.size, 5 * self._scan.roughness)
+        pose = settle(points, self._patches, part.surface, pose, reach)
         fit = verify(self._scan, part, pose, self._tolerance)
-        cost = fit.misfit + _MISSING_WEIGHT * fit.missing + fit.residual / self._scan.radius
-        return Found(cost, number, fit)
+        cost = fit.misfit + _MISSING_WEIGHT * fit.missing + self._cost_of(fit.distances)
+        return Found(float(cost), number, fit)
 
     def _choose(self, step: Step, guesses: Guesses) -> Iterator[tuple[int, Array]]:
         """The best few that differ from one another, and from those that the step has had."""

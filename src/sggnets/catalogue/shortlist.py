@@ -14,7 +14,7 @@ from .network import Embedder, descriptors_at_size, fit, like_views, new_embedde
 from .scan import Scan
 from .views import Views
 
-_SHORTLIST = 384
+_SHORTLIST = 1536
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,4 +73,5 @@ class Shortlister:
         likeness = self.embeddings @ self.network(descriptor)[0]
         if without is not None:
             likeness[without] = -torch.inf
-        return np.divmod(likeness.flatten().topk(_SHORTLIST).indices.numpy(), likeness.shape[1])
+        rows = likeness.flatten().topk(min(_SHORTLIST, int(likeness.isfinite().sum()))).indices
+        return np.divmod(rows.numpy(), likeness.shape[1])

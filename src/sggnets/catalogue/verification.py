@@ -16,8 +16,11 @@ from .surface import lengths
 # In part sizes: the tolerance for a scan without noise, and the most noise that one may have.
 _FINEST, _MOST_NOISE = 0.004, 0.015
 _DEVIATIONS = 3
+# Noise takes no point this many tolerances off, so a few such neighbours are no chance.
+_FAR, _FEWEST_FAR = 1.5, 3
 _MEDIAN_OF_NORMAL = 0.6745
-_MOST_MISFIT, _MOST_MISSING, _FEWEST_INLIERS = 0.004, 0.03, 0.7
+_MOST_MISFIT, _MOST_MISSING, _FEWEST_INLIERS = 0.003, 0.03, 0.7
+_CLUMPED = 0.1  # The share of strays that lie together by chance
 # A residual is clearly worse at this many times another, plus this share of the tolerance.
 _WORSE, _NEGLIGIBLE = 1.1, 0.05
 
@@ -30,31 +33,38 @@ class Fit(NamedTuple):
         tolerance: How far from the surface a point may be, and still fit.
         residual: The root mean square distance of the points that fit.
         inliers: The share of all points that fit.
-        misfits: bool `[N]`: the scan's points that lie off the surface together with their
+        distances: `[N]`, for the scan's points.
+        misfit: The share of them that lie off the surface together with their
             neighbours. Unlike noise and strays, they are a shape that the part lacks.
         missing: The share of the part's side, as the camera would see it, that the scan lacks.
-        hidden: As much of that as something in front of the part explains.
+        hidden: As much of that as a shadow, or something in front of the part, explains.
     """
 
     pose: Array
     tolerance: float
     residual: float
     inliers: float
-    misfits: Array
+    distances: Array
+    misfit: float
     missing: float
-    hidden: float
+    hidden: float = 0.0
 
     @property
-    def misfit(self) -> float:
-        return float(self.misfits.mean())
+    def far_off(self) -> Array:
+        return self.distances > _FAR * self.tolerance
+
+    @property
+    def lies_on_part(self) -> bool:
+        strays = max(1 - self.inliers - self.misfit, 0)
+        return self.inliers >= _FEWEST_INLIERS and self.misfit <= _MOST_MISFIT + _CLUMPED * strays
 
     @property
     def is_flawless(self) -> bool:
-        return self.misfit <= _MOST_MISFIT / 4 and self.missing <= _MOST_MISSING / 3
+        return not self.misfit and self.far_off.mean() < _MOST_MISFIT and self.missing < _MOST_MISSING / 3
 
     def objection(self, occlusion: float) -> str | None:
         """Why this is not the part, if up to the share `occlusion` may be missing anywhere."""
-        if self.misfit > _MOST_MISFIT or self.inliers < _FEWEST_INLIERS:
+        if not self.lies_on_part:
             return f"{max(self.misfit, 1 - self.inliers):.1%} of the scan lies off its surface"
         if self.missing > _MOST_MISSING + max(self.hidden, occlusion):
             return f"the scan lacks {self.missing:.0%} of the side that it shows"
@@ -70,11 +80,16 @@ def verify(scan: Scan, part: Part, pose: Array, tolerance: float | None) -> Fit:
         tolerance = math.hypot(_FINEST * part.size, _DEVIATIONS * noise)
     fitting = distances <= tolerance
     residual = math.sqrt(np.square(distances[fitting]).mean()) if fitting.any() else tolerance
-    misfits = (~fitting[scan.kept])[scan.neighbours].mean(axis=1) > 0.5
-    gaps, hidden = Gaps.of(scan, part, pose), 0.0
-    if gaps.share > _MOST_MISSING and misfits.mean() <= _MOST_MISFIT and fitting[scan.kept].any():
-        hidden = gaps.hidden_share(placed[scan.kept[fitting[scan.kept]]], part)
-    return Fit(pose, tolerance, residual, float(fitting.mean()), misfits, gaps.share, hidden)
+    off, far_off = ~fitting[scan.kept], distances[scan.kept] > _FAR * tolerance
+    misfits = off[scan.neighbours].mean(axis=1) > 0.5
+    misfits |= far_off & (far_off[scan.neighbours].sum(axis=1) >= _FEWEST_FAR)
+    gaps, inliers, misfit = Gaps.of(scan, part, pose), float(fitting.mean()), float(misfits.mean())
+    fit = Fit(pose, tolerance, residual, inliers, distances[scan.kept], misfit, gaps.share)
+    if fit.missing > _MOST_MISSING and fit.lies_on_part:
+        # A stray that happens to lie on the part would pass for the scan's end.
+        seen = placed[scan.kept][~off & scan.is_dense]
+        return fit._replace(hidden=gaps.hidden_share(seen))
+    return fit
 
 
 def objections(fits: Sequence[Fit], occlusion: float) -> list[str | None]:

@@ -37,15 +37,20 @@ class Views(NamedTuple):
         return cls(*(arrays[name] for name in cls._fields))
 
 
-def simulate_views(points: Array) -> Views:
+def simulate_views(points: Array, normals: Array) -> Views:
     """From `[N, 3]` points that are spread evenly over the part."""
-    cloud, found = torch.tensor(points, dtype=torch.float32), []
+    discs, found = torch.tensor(np.stack([points, normals]), dtype=torch.float32), []
     resolutions = np.geomspace(_FEWEST_POINTS, 2 * MOST_POINTS, VIEWS // _AT_ONCE).astype(int)
     with _drawing, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         for resolution in resolutions.clip(max=MOST_POINTS):
-            shuffled = cloud[torch.randperm(len(cloud))].expand(_AT_ONCE, -1, -1)
-            scans = simulate_scans(Batch(shuffled, None, None, None), _SCANNER)
+            shuffled = discs[:, None, torch.randperm(len(points))].expand(-1, _AT_ONCE, -1, -1)
+            scans = simulate_scans(Batch(*shuffled), _SCANNER, normals=True)
+            cos=(scans.batch.features@scans.cameras[...,2:]).abs()[...,0]
+            from ..pipeline.scanning import keep, first_rows
+            m = first_rows(scans.sizes,len(points))
+            k = m&(cos>.35*torch.rand(32,1))
+            b,sz=keep(scans.batch,k.where(k.sum(1,keepdim=True)>32,m)); scans=scans._replace(batch=b,sizes=sz)
             # Repeats would pass for dense places, so no scan may have many.
             count = min(int(resolution), int(scans.sizes.float().quantile(0.1)))
             *described, samples = describe(scans.batch.points[:, :count].contiguous())

@@ -1,5 +1,6 @@
 """What of a part can be seen from each side, and so what a scan should have shown."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,11 @@ _NEIGHBOURS = 5
 _AS_GOOD = 0.02  # As a share of the discs that a scan has
 
 
-def directions() -> Array:
-    """`[_SIDES, 3]`: a Fibonacci spiral, which covers the sphere evenly."""
-    steps = np.arange(_SIDES) + 0.5
-    heights, angles = 1 - 2 * steps / _SIDES, np.pi * (1 + np.sqrt(5)) * steps
+@cache
+def directions(count: int = _SIDES) -> Array:
+    """`[count, 3]`: a Fibonacci spiral, which covers the sphere evenly."""
+    steps = np.arange(count) + 0.5
+    heights, angles = 1 - 2 * steps / count, np.pi * (1 + np.sqrt(5)) * steps
     widths = np.sqrt(1 - heights**2)
     return np.c_[widths * np.cos(angles), widths * np.sin(angles), heights]
 
@@ -68,17 +70,19 @@ class Sight(NamedTuple):
         sets = table & (cosines > _GRAZING), steadily & (cosines > _FACING)
         return cls(*(np.packbits(each.reshape(-1, len(points)), axis=1) for each in sets))
 
-    def expected(self, covered: Array) -> Array:
+    def expected(self, covered: Array) -> tuple[Array, Array]:
         """bool `[N]`: what a scan must have of the first discs, if it has the `covered` ones.
 
-        Of the cameras that agree about as well as any, the most lenient counts.
+        Of the cameras that agree about as well as any, the most lenient counts. Also gives
+        the direction towards it.
         """
         bits = np.packbits(covered)
         differences = _count(self.likely[:, : len(bits)] ^ bits)
-        plausible = differences <= differences.min() + _AS_GOOD * covered.sum()
+        plausible = np.flatnonzero(differences <= differences.min() + _AS_GOOD * covered.sum())
         certain = self.certain[plausible, : len(bits)]
         camera = (_count(certain & ~bits) / _count(certain).clip(min=1)).argmin()
-        return np.unpackbits(certain[camera], count=len(covered)).view(bool)
+        expected = np.unpackbits(certain[camera], count=len(covered)).view(bool)
+        return expected, -directions()[plausible[camera] % _SIDES]
 
 
 def _count(bits: Array) -> Array:
