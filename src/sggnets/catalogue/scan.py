@@ -58,14 +58,13 @@ class Scan:
         """The root mean square distance from the centre."""
         return float(np.sqrt(np.square(self.points).sum(axis=1).mean()))
 
-    @cached_property
-    def _unit(self) -> torch.Tensor:
-        return torch.from_numpy(self.points / self.radius).float()[None]
+    def _tensor(self, points: Array) -> torch.Tensor:
+        return torch.from_numpy(points / self.radius).float()[None]
 
     @cached_property
     def described(self) -> Described:
         """In units of `radius`."""
-        return describe(self._unit[:, :MOST_POINTS])
+        return describe(self._tensor(self.points[:MOST_POINTS]))
 
     @cached_property
     def tree(self) -> KDTree:
@@ -73,35 +72,37 @@ class Scan:
 
     @cached_property
     def _patches(self) -> Array:
-        return ops.knn(self._unit, _PATCH)[0].numpy()
+        return ops.knn(self._tensor(self.sample), _PATCH)[0].numpy()
 
     @property
     def neighbours(self) -> Array:
-        """`[N, K]`: each point's row, and then those of the nearest others."""
+        """`[M, K]`: for each of the sample's points, its row and those of the nearest others."""
         return self._patches[:, :_NEIGHBOURS]
 
     @cached_property
     def _spacings(self) -> Array:
-        return lengths(self.points[self.neighbours[:, -1]] - self.points)
+        return lengths(self.sample[self.neighbours[:, -1]] - self.sample)
 
     @cached_property
     def spacing(self) -> float:
         """The usual distance to the last of the `neighbours`."""
-        return float(np.median(self._spacings))
+        return float(np.median(self._spacings[self.kept]))
 
     @property
     def is_dense(self) -> Array:
+        """bool `[M]`."""
         return self._spacings <= _SPARSE * self.spacing
 
     @cached_property
     def roughness(self) -> float:
         """The usual deviation of a few neighbours from their plane: noise, and some curvature."""
-        patches = self.points[self._patches[:_PROBES]]
+        patches = self.sample[self._patches[self.kept[:_PROBES]]]
         patches -= patches.mean(axis=1, keepdims=True)
         squares = np.linalg.eigvalsh(patches.swapaxes(1, 2) @ patches)[:, 0].clip(min=0)
         return float(np.sqrt(np.median(squares) / (_PATCH - 3)))
 
     @cached_property
     def probes(self) -> Array:
-        """Rows of points that are spread evenly, as any first few of them are."""
-        return ops.farthest_points(self._unit, min(_PROBES, len(self.points)))[0].numpy()
+        """Some of the points, spread evenly, as any first few of them are."""
+        rows = ops.farthest_points(self._tensor(self.points), min(_PROBES, len(self.points)))
+        return self.points[rows[0].numpy()]

@@ -25,6 +25,7 @@ _FIRST_VIEWS, _DESCENDED = 384, 400
 _FAR = 0.1  # In scan radii. A point that is farther off costs no more.
 # By how much a guess may be worse than the best: in the field, in scan radii; and once aligned.
 _FIELD_MARGIN, _ROUGH_MARGIN = 0.012, 0.008
+_FEW_BARRING = 0.04
 _NEARLY, _NUDGES = 0.1, (0.01, 0.02, 0.03)  # A share of misfits; and shifts, in part sizes
 _QUICK_DISCS = 1024
 # What a share of missing surface costs, beside the same share of points that are far off.
@@ -43,7 +44,7 @@ class Step(NamedTuple):
     same: float
 
 
-_ALIGN, _VERIFY = Step(24, 6, 0.12), Step(5, 2, 0.06)
+_ALIGN, _VERIFY = Step(32, 5, 0.12), Step(8, 2, 0.06)
 
 
 class Found(NamedTuple):
@@ -64,13 +65,13 @@ class Search:
 
     def run(self, parts: Array, views: Array) -> list[Found]:
         """The best fit of each part that came close, the best first. Views come the nearest first."""
-        probes, nearest = self._scan.points[self._scan.probes], slice(_FIRST_VIEWS)
+        probes, nearest = self._scan.probes, slice(_FIRST_VIEWS)
         starts = self._starts.from_views(parts[nearest], views[nearest], probes[:_FIRST_PROBES])
         found = self._refine(starts.best(_DESCENDED), probes, [])
         if found[0].fit.is_flawless:
             return found
         # Once more, with more views, and a greater say for what the best pose leaves unexplained.
-        unexplained = self._scan.points[found[0].fit.far_off][: _FIRST_PROBES // 4]
+        unexplained = self._scan.sample[found[0].fit.suspects][: _FIRST_PROBES // 4]
         probes = np.concatenate([unexplained, probes])
         first = probes[:_FIRST_PROBES]
         groups = [self._starts.from_views(parts, views, first).best(_DESCENDED)]
@@ -84,11 +85,11 @@ class Search:
         starts = starts.take(starts.costs < starts.costs.min() + _FIELD_MARGIN * self._scan.radius)
         patches, aligned, lowest = Patches.of(probes), [], np.inf
         for _, number, fit in found[:1]:
-            lowest = self._rough_cost(self._parts(number), fit.pose, probes, lowest)
+            lowest = self._rough_cost(number, fit.pose, probes, lowest)
         for number, pose in self._choose(_ALIGN, starts):
             part = self._parts(number)
             pose = align(patches, part.patches, pose, reach=0.06 * part.size, steps=3)
-            aligned.append((number, pose, cost := self._rough_cost(part, pose, probes, lowest)))
+            aligned.append((number, pose, cost := self._rough_cost(number, pose, probes, lowest)))
             lowest = min(lowest, cost)
         if close := [each for each in aligned if each[2] < lowest + _ROUGH_MARGIN]:
             guesses = Guesses(*map(np.array, zip(*close, strict=True)))
@@ -98,8 +99,10 @@ class Search:
                 found = [*found, self._verified(number, pose)]
         return _best_of_each_part(found)
 
-    def _rough_cost(self, part: Part, pose: Array, probes: Array, lowest: float) -> float:
-        cost = self._cost_of(part.outline.distances(moved(probes, pose)))
+    def _rough_cost(self, number: int, pose: Array, probes: Array, lowest: float) -> float:
+        part = self._parts(number)
+        surface = part.surface if (_VERIFY, number) in self._taken else part.outline
+        cost = self._cost_of(surface.distances(moved(probes, pose)))
         if cost < lowest + _ROUGH_MARGIN:
             cost += _MISSING_WEIGHT * Gaps.of(self._scan, part, pose, _QUICK_DISCS).share
         return float(cost)
@@ -129,14 +132,17 @@ class Search:
         part, points = self._parts(number), self._scan.points[:_SETTLED_POINTS]
         reach = max(0.02 * part.size, 5 * self._scan.roughness)
         pose = settle(points, self._patches, part.surface, pose, reach)
+        if _can_slide(part, moved(points[: 2 * _DESCENT_PROBES], pose), reach):
+            pose = self._starts.slide(part, pose, self._scan.probes, 2 * reach)
+            pose = settle(points, self._patches, part.surface, pose, reach)
         fit = verify(self._scan, part, pose, self._tolerance)
         cost = fit.misfit + _MISSING_WEIGHT * fit.missing + self._cost_of(fit.distances)
         return Found(float(cost), number, fit)
 
     def _choose(self, step: Step, guesses: Guesses) -> Iterator[tuple[int, Array]]:
         """The best few that differ from one another, and from those that the step has had."""
-        guesses, counts = guesses.best(len(guesses.costs)), Counter[int]()
-        corners = moved(self._scan.points[self._scan.probes[:4]], guesses.poses) / self._scan.radius
+        guesses, counts = guesses.take(np.argsort(guesses.costs)), Counter[int]()
+        corners = moved(self._scan.probes[:4], guesses.poses) / self._scan.radius
         for number, pose, placed in zip(
             guesses.parts.tolist(), guesses.poses, corners, strict=True
         ):
@@ -150,6 +156,14 @@ class Search:
             yield number, pose
             if counts.total() == step.most:
                 return
+
+
+def _can_slide(part: Part, placed: Array, reach: float) -> bool:
+    """Whether the points lie on the part, and hardly any of its faces there bar some direction."""
+    distances, discs = part.surface.tree.query(placed)
+    normals = part.surface.normals[discs]
+    barring = np.linalg.eigvalsh(normals.T @ normals)[0] / len(placed)
+    return bool(barring < _FEW_BARRING and np.mean(distances > reach) < _NEARLY / 2)
 
 
 def _best_of_each_part(found: Iterable[Found]) -> list[Found]:

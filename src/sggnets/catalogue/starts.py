@@ -13,6 +13,9 @@ from .part import Part
 from .poses import distinct_rotations, moved, pose_of, spins
 from .scan import Scan
 
+_CROWDING = 0.005
+_TRIES = np.r_[np.zeros((1, 6)), np.eye(6), -np.eye(6)]
+_SLIDES = (0.1, 0.06, 0.04)
 _TURNS, _TURNS_A_VIEW = 96, 3
 # Each step of the descent: its length in radians or scan radii, and the share of guesses it keeps.
 _STEPS = ((0.12, 1), (0.12, 0.8), (0.08, 0.7), (0.06, 0.7), (0.04, 0.8), (0.03, 1), (0.02, 1))
@@ -31,7 +34,10 @@ class Guesses(NamedTuple):
         return Guesses(*(column[rows] for column in self))
 
     def best(self, count: int) -> "Guesses":
-        return self.take(np.argsort(self.costs, kind="stable")[:count])
+        """A part's many good guesses, as a symmetric one has, must not crowd out another's few."""
+        order = np.lexsort([self.costs, self.parts])
+        ranks = np.arange(len(order)) - np.searchsorted(self.parts[order], self.parts[order])
+        return self.take(order[np.argsort(self.costs[order] * (1 + _CROWDING * ranks))[:count]])
 
 
 @cache
@@ -44,6 +50,14 @@ def _turns(steps: int, at_random: int) -> Array:
 
 def _by_part(numbers: Array) -> Iterator[tuple[int, Array]]:
     return ((number, np.flatnonzero(numbers == number)) for number in np.unique(numbers).tolist())
+
+
+def _downhill(costs: Array) -> Array:
+    """From the `[G, 13]` costs of `_TRIES`: the `[G, 6]` steps, each of at most one try."""
+    here, ahead, behind = np.split(costs, [1, 7], axis=1)
+    slopes = behind - ahead
+    curves = np.maximum(2 * (ahead + behind - 2 * here), np.abs(slopes))
+    return slopes / np.where(curves, curves, 1)
 
 
 class Starts:
@@ -84,16 +98,24 @@ class Starts:
 
     def descend(self, guesses: Guesses, probes: Array) -> Guesses:
         """Try a step each way along and about each axis, and go where the parabolas are lowest."""
-        tries = np.r_[np.zeros((1, 6)), np.eye(6), -np.eye(6)]
         for length, share in _STEPS:
-            costs = self._costs(guesses, moved(probes, self._motions(length * tries)))
-            here, ahead, behind = np.split(costs, [1, 7], axis=1)
-            slopes = behind - ahead
-            curves = np.maximum(2 * (ahead + behind - 2 * here), np.abs(slopes))
-            poses = guesses.poses @ self._motions(length * slopes / np.where(curves, curves, 1))
+            costs = self._costs(guesses, moved(probes, self._motions(length * _TRIES)))
+            poses = guesses.poses @ self._motions(length * _downhill(costs))
             guesses = Guesses(guesses.parts, poses, costs.min(axis=1))
             guesses = guesses.best(round(share * len(poses)))
         return guesses
+
+    def slide(self, part: Part, pose: Array, probes: Array, reach: float) -> Array:
+        """The same descent on the true surface, for a scan that only its rim holds in place.
+
+        ICP hardly moves such a scan, since all its other points are content where they are.
+        """
+        for length in _SLIDES:
+            placed = moved(probes, pose @ self._motions(length * _TRIES))
+            distances = part.surface.distances(placed.reshape(-1, 3)).reshape(1, len(_TRIES), -1)
+            costs = np.square(distances.clip(max=reach)).sum(axis=2)
+            pose = pose @ self._motions(length * _downhill(costs))[0]
+        return pose
 
     def rescore(self, guesses: Guesses, probes: Array) -> Guesses:
         return guesses._replace(costs=self._costs(guesses, probes[None])[:, 0])

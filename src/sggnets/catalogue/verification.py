@@ -33,9 +33,10 @@ class Fit(NamedTuple):
         tolerance: How far from the surface a point may be, and still fit.
         residual: The root mean square distance of the points that fit.
         inliers: The share of all points that fit.
-        distances: `[N]`, for the scan's points.
-        misfit: The share of them that lie off the surface together with their
-            neighbours. Unlike noise and strays, they are a shape that the part lacks.
+        distances: `[M]`, for the scan's sample.
+        suspects: bool `[M]`: the points that lie off the surface, as a close neighbour does.
+        misfit: The share of the points that lie off it together with several neighbours. Unlike
+            noise and strays, they are a shape that the part lacks.
         missing: The share of the part's side, as the camera would see it, that the scan lacks.
         hidden: As much of that as a shadow, or something in front of the part, explains.
     """
@@ -45,13 +46,10 @@ class Fit(NamedTuple):
     residual: float
     inliers: float
     distances: Array
+    suspects: Array
     misfit: float
     missing: float
     hidden: float = 0.0
-
-    @property
-    def far_off(self) -> Array:
-        return self.distances > _FAR * self.tolerance
 
     @property
     def lies_on_part(self) -> bool:
@@ -60,7 +58,7 @@ class Fit(NamedTuple):
 
     @property
     def is_flawless(self) -> bool:
-        return not self.misfit and self.far_off.mean() < _MOST_MISFIT and self.missing < _MOST_MISSING / 3
+        return not self.misfit and self.suspects.sum() <= 2 and self.missing < _MOST_MISSING / 3
 
     def objection(self, occlusion: float) -> str | None:
         """Why this is not the part, if up to the share `occlusion` may be missing anywhere."""
@@ -76,19 +74,28 @@ def verify(scan: Scan, part: Part, pose: Array, tolerance: float | None) -> Fit:
     offsets = part.surface.offsets(placed)
     distances = lengths(offsets)
     if tolerance is None:
-        noise = min(_noise(scan, offsets[scan.kept]), _MOST_NOISE * part.size)
+        noise = min(_noise(scan, offsets), _MOST_NOISE * part.size)
         tolerance = math.hypot(_FINEST * part.size, _DEVIATIONS * noise)
-    fitting = distances <= tolerance
-    residual = math.sqrt(np.square(distances[fitting]).mean()) if fitting.any() else tolerance
-    off, far_off = ~fitting[scan.kept], distances[scan.kept] > _FAR * tolerance
+    off, far_off = distances > tolerance, distances > _FAR * tolerance
+    # A speck beside the part is clutter. Within its reach, it is a glimpse of a deeper surface.
+    judged = scan.is_dense & (lengths(placed) < part.size / 2)
+    judged[scan.kept] = True
     misfits = off[scan.neighbours].mean(axis=1) > 0.5
     misfits |= far_off & (far_off[scan.neighbours].sum(axis=1) >= _FEWEST_FAR)
-    gaps, inliers, misfit = Gaps.of(scan, part, pose), float(fitting.mean()), float(misfits.mean())
-    fit = Fit(pose, tolerance, residual, inliers, distances[scan.kept], misfit, gaps.share)
+    gaps = Gaps.of(scan, part, pose)
+    fit = Fit(
+        pose,
+        tolerance,
+        residual=tolerance if off.all() else math.sqrt(np.square(distances[~off]).mean()),
+        inliers=float((~off).mean()),
+        distances=distances,
+        suspects=off & scan.is_dense & off[scan.neighbours[:, 1:3]].any(axis=1),
+        misfit=float((misfits & judged).mean()),
+        missing=gaps.share,
+    )
     if fit.missing > _MOST_MISSING and fit.lies_on_part:
         # A stray that happens to lie on the part would pass for the scan's end.
-        seen = placed[scan.kept][~off & scan.is_dense]
-        return fit._replace(hidden=gaps.hidden_share(seen))
+        return fit._replace(hidden=gaps.hidden_share(placed[~off & scan.is_dense]))
     return fit
 
 
