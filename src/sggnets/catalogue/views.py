@@ -16,6 +16,7 @@ _AT_ONCE = 32
 _SCANNER = Scanner(
     view=0.97,
     occlusion=0.35,
+    grazing=0.35,
     background=0,
     noise=0.8,
     most_noise=0.015,
@@ -46,11 +47,6 @@ def simulate_views(points: Array, normals: Array) -> Views:
         for resolution in resolutions.clip(max=MOST_POINTS):
             shuffled = discs[:, None, torch.randperm(len(points))].expand(-1, _AT_ONCE, -1, -1)
             scans = simulate_scans(Batch(*shuffled), _SCANNER, normals=True)
-            cos=(scans.batch.features@scans.cameras[...,2:]).abs()[...,0]
-            from ..pipeline.scanning import keep, first_rows
-            m = first_rows(scans.sizes,len(points))
-            k = m&(cos>.35*torch.rand(32,1))
-            b,sz=keep(scans.batch,k.where(k.sum(1,keepdim=True)>32,m)); scans=scans._replace(batch=b,sizes=sz)
             # Repeats would pass for dense places, so no scan may have many.
             count = min(int(resolution), int(scans.sizes.float().quantile(0.1)))
             *described, samples = describe(scans.batch.points[:, :count].contiguous())

@@ -34,6 +34,8 @@ class Scanner:
             None keeps all that is visible.
         occlusion: How often something in front hides a part.
         footless: How often the lowest part is lost, as legs are, or cut away with the floor.
+        grazing: A view loses the surfaces that face it by less than a cosine of up to this. It
+            needs normals.
         background: How often a patch of floor or wall is attached.
         noise: How often there is Gaussian noise, whose deviation is up to `most_noise`.
         outliers: How often there are strays, whose share is up to `most_outliers`.
@@ -44,6 +46,7 @@ class Scanner:
     pixels: tuple[int, int] | None = None
     occlusion: float = 0.3
     footless: float = 0.0
+    grazing: float = 0.0
     background: float = 0.2
     noise: float = 0.5
     most_noise: float = 0.03
@@ -98,6 +101,9 @@ def simulate_scans(
     seen = visible(image, cells, 2 / cells)
     if scanner.pixels:
         seen &= visible(image, _between(*scanner.pixels, real), 0.0)
+    if scanner.grazing and normals and batch.features is not None:
+        cosines = (batch.features[..., :3] @ cameras[..., 2:])[..., 0].abs()
+        seen &= cosines >= _between(0, scanner.grazing, real)
     seen |= ~happens(scanner.view)
     from_occluder = (image[..., :2] - torch.randn_like(image[:, :1, :2])).square().sum(2)
     for chance, gaps in (
