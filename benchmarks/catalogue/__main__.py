@@ -35,16 +35,18 @@ def verdicts(models, truth, shot, part, pose, also=()):
     if part is None:
         return ["refused"]
     errors = models[truth].pose_errors(pose, shot.pose) if part == truth else np.array(np.inf)
-    found = ["on average"] if errors.mean() < POSE_ERROR else []
+    found = ["several"] if also else []
+    if errors.mean() < POSE_ERROR:
+        found.append("on average")
     if errors.max() < POSE_ERROR:
         return [*found, "everywhere", "as shown"]
     if truth in (part, *also) and look_the_same(shot, models[truth], models[part], pose):
         return [*found, "as shown"]
-    return found if truth in (part, *also) else ["wrong part"]
+    return found if truth in (part, *also) else [*found, "wrong part"]
 
 
 def report(name, counts, seconds):
-    columns = ["on average", "everywhere", "as shown", "refused", "wrong part"]
+    columns = ["on average", "everywhere", "as shown", "several", "refused", "wrong part"]
     shares = (f"{counts[column] / len(seconds):.1%}" for column in columns)
     row(name, len(seconds), *shares, f"{1000 * np.mean(seconds):.0f}")
 
@@ -52,7 +54,7 @@ def report(name, counts, seconds):
 def known_parts(catalogue, models, options):
     heading(
         *("method", "scans", "part, pose on average", "part, pose everywhere"),
-        *("as far as the view shows", "refused", "wrong part", "CPU ms"),
+        *("as far as the view shows", "several parts named", "refused", "wrong part", "CPU ms"),
     )
     answers = []
     for name, shot in shots(models, options.scans, options):

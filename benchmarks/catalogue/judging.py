@@ -50,7 +50,7 @@ def look_the_same(shot, truth, other, pose):
 
 
 def _differing(depths, cosines, others, size):
-    """Along the surface's normal. A pixel may agree with a neighbour, or every edge would differ."""
+    """Along the normal. A pixel may agree with a neighbour, or every edge would differ."""
     shifted = [np.roll(others, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1)]
     with np.errstate(invalid="ignore"):
         agrees = (np.abs(np.array(shifted) - depths) * cosines < POSE_ERROR * size).any(axis=0)

@@ -8,7 +8,7 @@ import torch
 from rich.progress import Progress
 
 from ..errors import InputError, reading
-from ..inference.devices import CPU, Device, choose_device, is_automatic
+from ..inference.devices import Device
 from ..io.progress import note, progress_bar
 from ..names import METRES, Unit, check_choice
 from ..runs.lock import is_empty, locked
@@ -17,7 +17,7 @@ from .folder import Entry, Index
 from .likeness import find_alike
 from .matching import Catalogue, load_catalogue
 from .meshes import Extent, choose_units, list_meshes, read_part
-from .network import training_steps
+from .network import network_device, training_steps
 from .part import part_arrays, part_reader
 from .shortlist import Shortlister
 from .surface import Surface
@@ -42,13 +42,13 @@ def build_catalogue(
         out: The catalogue's folder.
         units: Those of the meshes, and of the catalogue. STEP files are converted to them. By
             default they are the earlier catalogue's, or metres if all parts are STEP files.
-        device: Where the network learns. It is small, so by default that is the CPU.
+        device: Where the network runs. It is small, so by default that is the CPU.
         progress: Show bars in a terminal, and notes.
     """
     out, (paths, others) = Path(out), list_meshes(Path(parts))
     if units is not None:
         check_choice("units", units, METRES)
-    device = CPU if is_automatic(device) else choose_device(device)
+    device = network_device(device)
     if progress and (others := [path for path in others if path.resolve() != out.resolve()]):
         note(f"Skipped what is no mesh: {len(others):,} in all, such as {others[0]}.")
     if out.exists() and not (store.is_catalogue(out) or is_empty(out)):
@@ -68,7 +68,7 @@ def build_catalogue(
             numbers = bars.track(new, description="Comparing")
             alike += find_alike(names, part_reader(out, index), shortlister, numbers)
             store.write_index(out, index.model_copy(update={"alike": alike}))
-        return load_catalogue(out)
+        return load_catalogue(out, device)
 
 
 def _simulate(

@@ -48,7 +48,7 @@ class Index(BaseModel, frozen=True):
 
 def read_index(folder: Path) -> Index:
     if not (path := folder / INDEX).is_file():
-        unfinished = (folder / _STORE).is_dir()
+        unfinished = is_catalogue(folder)
         cause = "its build is unfinished; run it again" if unfinished else "it is no catalogue"
         raise InputError(f"{folder}: {cause if folder.exists() else 'no such folder'}")
     with reading(path):
@@ -73,7 +73,10 @@ def write_index(folder: Path, index: Index) -> None:
 
 def is_catalogue(folder: Path) -> bool:
     """Finished or not."""
-    return (folder / INDEX).is_file() or any((folder / _STORE).glob(f"*{_SUFFIX}"))
+    is_begun = (folder / _STORE).is_dir() and all(
+        path.suffix == _SUFFIX for path in (folder / _STORE).iterdir()
+    )
+    return is_begun or (folder / INDEX).is_file()
 
 
 def key_of(content: bytes) -> str:

@@ -48,7 +48,7 @@ class Gaps(NamedTuple):
         return len(self.discs) / self.expected
 
     def hidden_share(self, seen: Array) -> float:
-        """How much of `share` a shadow or an obstacle explains, given the scan's `[N, 3]` points."""
+        """How much of `share` a shadow or an obstacle explains, given the `[N, 3]` points seen."""
         shaded = self._shaded(seen)
         in_shadow = min(float(shaded.sum()) / self.expected, _MOST_SHADED)
         return in_shadow + self._replace(discs=self.discs[~shaded])._occluded_share(seen)

@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from ..errors import InputError, reading
+from ..inference.devices import Device
 from ..inference.predictor import Source
 from ..io.cloud import Cloud
 from ..io.limits import check_count
 from ..io.reading import read_cloud
 from ..names import METRES, Array, Unit, check_choice
 from .folder import Index, Likeness, read_index
+from .network import network_device
 from .part import Part, part_reader
 from .poses import moved, pose_of
 from .results import Candidate, Match
@@ -36,12 +38,12 @@ class Catalogue:
         alike: The pairs of parts that share most of their surface, or all of it.
     """
 
-    def __init__(self, folder: Path, index: Index) -> None:
+    def __init__(self, folder: Path, index: Index, device: torch.device) -> None:
         self.units: Unit | None = index.units
         self.sizes: dict[str, float] = {each.name: each.size for each in index.parts}
         self.alike: list[Likeness] = index.alike
         self._entries = index.parts
-        self._shortlister = Shortlister.read(folder, index)
+        self._shortlister = Shortlister.read(folder, index, device)
         self._parts = part_reader(folder, index)
 
     def match(
@@ -67,14 +69,32 @@ class Catalogue:
         scale = self._scale(cloud, units)
         prepared = Scan.of(cloud, scale)
         self._check_size(cloud, prepared)
-        search = Search(prepared, self._parts, tolerance and tolerance / scale)
-        found = search.run(*self._shortlister.nearest(prepared))
-        candidates = map(
-            partial(self._candidate, prepared, scale),
-            found,
-            objections([each.fit for each in found], occlusion),
-        )
+        match = self._match(prepared, scale, tolerance, occlusion)
+        if match.part is None and not cloud.declared.metres:
+            self._try_other_units(cloud, prepared.radius * scale, scale)
+        return match
+
+    def _match(self, scan: Scan, scale: float, tolerance: float | None, occlusion: float) -> Match:
+        search = Search(scan, self._parts, tolerance and tolerance / scale)
+        found = search.run(*self._shortlister.nearest(scan))
+        reasons = objections([each.fit for each in found], occlusion)
+        candidates = map(partial(self._candidate, scan, scale), found, reasons)
         return Match(tuple(sorted(candidates, key=lambda each: bool(each.objection))), scale)
+
+    def _try_other_units(self, cloud: Cloud, radius: float, scale: float) -> None:
+        """A scan of an unusual size shows a stranger, unless other units make it fit."""
+        low, high = self._shortlister.radii
+        if self.units is None or low <= radius / scale <= high:
+            return
+        for name, metres in METRES.items():
+            other = METRES[self.units] / metres
+            if low <= radius / other <= high:
+                match = self._match(Scan.of(cloud, other), other, None, 0)
+                if match.part:
+                    raise InputError(
+                        f"{cloud.source}: it fits {match.part} only if it is in {name}; "
+                        "give its units with `units`"
+                    )
 
     def check_options(self, units: Unit | None, tolerance: float | None, occlusion: float) -> None:
         """Refuse what `match` would refuse for any scan."""
@@ -144,9 +164,13 @@ class Catalogue:
         )
 
 
-def load_catalogue(folder: str | PathLike[str]) -> Catalogue:
-    """Open a folder that `build_catalogue` or `sgg catalogue` wrote."""
-    return Catalogue(Path(folder), read_index(Path(folder)))
+def load_catalogue(folder: str | PathLike[str], device: Device = None) -> Catalogue:
+    """Open a folder that `build_catalogue` or `sgg catalogue` wrote.
+
+    Args:
+        device: Where the network runs; by default on the CPU, as the rest of a match does.
+    """
+    return Catalogue(Path(folder), read_index(Path(folder)), network_device(device))
 
 
 def _as_cloud(scan: Source) -> Cloud:

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..inference.devices import CPU, Device, choose_device, is_automatic
 from ..names import Array
 from .descriptors import CHANNELS
 from .views import Views
@@ -15,10 +16,15 @@ from .views import Views
 EMBEDDING = 64
 _WIDTH = 256
 _BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 256, 25, 60, 6000
-_LEARNING_RATE, _TEMPERATURE = 3e-3, 0.05
+LEARNING_RATE, FINE_TUNING_RATE, _TEMPERATURE = 3e-3, 5e-4, 0.05
 # Added to the standardised descriptors, so that no view is learnt by heart.
 _JITTER = 0.3
 _LIKE_VIEWS = 6
+
+
+def network_device(device: Device) -> torch.device:
+    """The network is so small that it uses a GPU only when told to."""
+    return CPU if is_automatic(device) else choose_device(device)
 
 
 class Embedder(nn.Module):
@@ -76,12 +82,17 @@ def like_views(views: Sequence[Views]) -> Tensor:
 @torch.inference_mode(False)
 @torch.enable_grad()
 def fit(
-    network: Embedder, descriptors: Tensor, like: Tensor, steps: int, advance: Callable[[], None]
+    network: Embedder,
+    descriptors: Tensor,
+    like: Tensor,
+    steps: int,
+    rate: float,
+    advance: Callable[[], None],
 ) -> None:
     """Contrastive learning (InfoNCE): each view must pick a like one out of a batch of others."""
     generator, device = torch.Generator().manual_seed(0), network.mean.device
-    optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, steps, pct_start=0.1)
+    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
     targets = torch.arange(_BATCH, device=device)
     noise = _JITTER * torch.randn(8 * _BATCH, CHANNELS, generator=generator).to(device)
     for _ in range(steps):

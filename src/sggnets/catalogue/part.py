@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from .. import ops
+from ..errors import InputError
 from ..names import Array
 from .field import Field, distance_grid
 from .folder import Index, read_arrays
@@ -20,6 +21,7 @@ from .visibility import Sight, sight_table
 
 _OUTLINE = 4096
 _PARTS_IN_MEMORY = 256
+_ARRAYS = {"discs", "radius", "outline", "grid", *Sight._fields, *Views._fields}
 _STEPS = 2**15  # Coordinates and normals are stored in 16 bits.
 
 
@@ -99,6 +101,10 @@ def part_reader(folder: Path, index: Index) -> Callable[[int], Part]:
 
     @lru_cache(_PARTS_IN_MEMORY)
     def read(number: int) -> Part:
-        return Part(read_arrays(folder, index.parts[number].key), index.parts[number].size)
+        entry = index.parts[number]
+        arrays = read_arrays(folder, entry.key)
+        if not arrays.keys() >= _ARRAYS or not arrays["grid"].size:
+            raise InputError(f"{folder}: the file of {entry.name} holds no part")
+        return Part(arrays, entry.size)
 
     return read

@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..io.cloud import Cloud
 from ..names import Array
 from ..pipeline.cleaning import clean, distinct_rows
+from ..pipeline.strays import no_data_rows
 from .descriptors import MOST_POINTS, Described, describe
 from .surface import lengths
 
@@ -37,9 +38,11 @@ class Scan:
     @classmethod
     def of(cls, cloud: Cloud, scale: float) -> "Scan":
         """`scale` is the length of a catalogue's unit in the cloud's."""
-        rows = distinct_rows(cloud.points)[0]
+        left_out = no_data_rows(cloud.points)
         if cloud.withheld is not None:
-            rows = rows[~cloud.withheld[rows]]
+            left_out |= cloud.withheld
+        rows = np.flatnonzero(~left_out)
+        rows = rows[distinct_rows(cloud.points[rows])[0]]
         rows = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_POINTS), replace=False)
         if len(rows) >= _FEWEST_POINTS:
             some = Cloud(cloud.points[rows], source=cloud.source, declared=cloud.declared)

@@ -5,7 +5,6 @@ Each step keeps fewer poses and spends more on each, so the catalogue's size har
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,20 +12,21 @@ import numpy as np
 from ..names import Array
 from .gaps import Gaps
 from .part import Part
-from .poses import moved, pose_of
-from .registration import Patches, align, settle
+from .polishing import Polisher
+from .poses import moved
+from .registration import Patches, align
 from .scan import Scan
 from .starts import Guesses, Starts
 from .surface import lengths
 from .verification import Fit, verify
 
-_FIRST_PROBES, _DESCENT_PROBES, _SETTLED_POINTS = 48, 96, 800
+_FIRST_PROBES, _DESCENT_PROBES = 48, 96
 _FIRST_VIEWS, _DESCENDED = 384, 400
 _FAR = 0.1  # In scan radii. A point that is farther off costs no more.
 # By how much a guess may be worse than the best: in the field, in scan radii; and once aligned.
 _FIELD_MARGIN, _ROUGH_MARGIN = 0.012, 0.008
-_FEW_BARRING = 0.04
-_NEARLY, _NUDGES = 0.1, (0.01, 0.02, 0.03)  # A share of misfits; and shifts, in part sizes
+_REACH = 0.06  # In part sizes
+_NEARLY = 0.1  # A fit with a smaller share of misfits is worth another try.
 _QUICK_DISCS = 1024
 # What a share of missing surface costs, beside the same share of points that are far off.
 _MISSING_WEIGHT = 0.1
@@ -61,10 +61,11 @@ class Search:
     ) -> None:
         self._scan, self._parts, self._tolerance = scan, parts, tolerance
         self._starts = Starts(scan, parts)
+        self._polisher = Polisher(scan, self._starts)
         self._taken: dict[tuple[Step, int], list[Array]] = {}
 
     def run(self, parts: Array, views: Array) -> list[Found]:
-        """The best fit of each part that came close, the best first. Views come the nearest first."""
+        """From the nearest views, in order: the best fit of each part that came close."""
         probes, nearest = self._scan.probes, slice(_FIRST_VIEWS)
         starts = self._starts.from_views(parts[nearest], views[nearest], probes[:_FIRST_PROBES])
         found = self._refine(starts.best(_DESCENDED), probes, [])
@@ -77,7 +78,12 @@ class Search:
         groups = [self._starts.from_views(parts, views, first).best(_DESCENDED)]
         for _, part, fit in found[:2]:
             groups.append(self._starts.from_pose(part, fit.pose, first).best(_DESCENDED // 8))
-        return self._nudged(self._refine(Guesses.join(groups), probes, found))
+        found = self._refine(Guesses.join(groups), probes, found)
+        _, number, fit = found[0]
+        if 0 < fit.misfit < _NEARLY:
+            pose = self._polisher.nudge(self._parts(number), fit.pose, fit.tolerance)
+            found.append(self._verified(number, pose))
+        return _best_of_each_part(found)
 
     def _refine(self, starts: Guesses, probes: Array, found: list[Found]) -> list[Found]:
         starts = self._starts.descend(starts, probes[:_DESCENT_PROBES])
@@ -88,19 +94,19 @@ class Search:
             lowest = self._rough_cost(number, fit.pose, probes, lowest)
         for number, pose in self._choose(_ALIGN, starts):
             part = self._parts(number)
-            pose = align(patches, part.patches, pose, reach=0.06 * part.size, steps=3)
+            pose = align(patches, part.patches, pose, _REACH * part.size, steps=3)
             aligned.append((number, pose, cost := self._rough_cost(number, pose, probes, lowest)))
             lowest = min(lowest, cost)
         if close := [each for each in aligned if each[2] < lowest + _ROUGH_MARGIN]:
             guesses = Guesses(*map(np.array, zip(*close, strict=True)))
             for number, pose in self._choose(_VERIFY, guesses):
-                part = self._parts(number)
-                pose = align(self._patches, part.patches, pose, reach=0.04 * part.size, steps=4)
+                pose = self._polisher.polish(self._parts(number), pose)
                 found = [*found, self._verified(number, pose)]
         return _best_of_each_part(found)
 
     def _rough_cost(self, number: int, pose: Array, probes: Array, lowest: float) -> float:
         part = self._parts(number)
+        # The fine surface shows details, but takes time to prepare.
         surface = part.surface if (_VERIFY, number) in self._taken else part.outline
         cost = self._cost_of(surface.distances(moved(probes, pose)))
         if cost < lowest + _ROUGH_MARGIN:
@@ -110,32 +116,8 @@ class Search:
     def _cost_of(self, distances: Array) -> Array:
         return np.square((distances / (_FAR * self._scan.radius)).clip(max=1)).mean(axis=-1)
 
-    def _nudged(self, found: list[Found]) -> list[Found]:
-        """A scan that nearly fits may have caught on the wrong one of two close layers."""
-        _, number, fit = found[0]
-        if not 0 < fit.misfit < _NEARLY:
-            return found
-        part = self._parts(number)
-        shifts = np.multiply.outer(_NUDGES, part.size * np.hstack(part.boxes).T).reshape(-1, 3)
-        shifts = np.concatenate([np.zeros((1, 3)), shifts])
-        placed = moved(self._scan.points[: 2 * _DESCENT_PROBES], fit.pose) + shifts[:, None]
-        distances = part.surface.distances(placed.reshape(-1, 3)).reshape(len(shifts), -1)
-        shift = shifts[distances.clip(max=2 * fit.tolerance).sum(axis=1).argmin()]
-        again = self._verified(number, pose_of(np.eye(3), shift) @ fit.pose)
-        return _best_of_each_part([*found, again])
-
-    @cached_property
-    def _patches(self) -> Patches:
-        return Patches.of(self._scan.points[:_SETTLED_POINTS])
-
     def _verified(self, number: int, pose: Array) -> Found:
-        part, points = self._parts(number), self._scan.points[:_SETTLED_POINTS]
-        reach = max(0.02 * part.size, 5 * self._scan.roughness)
-        pose = settle(points, self._patches, part.surface, pose, reach)
-        if _can_slide(part, moved(points[: 2 * _DESCENT_PROBES], pose), reach):
-            pose = self._starts.slide(part, pose, self._scan.probes, 2 * reach)
-            pose = settle(points, self._patches, part.surface, pose, reach)
-        fit = verify(self._scan, part, pose, self._tolerance)
+        fit = verify(self._scan, self._parts(number), pose, self._tolerance)
         cost = fit.misfit + _MISSING_WEIGHT * fit.missing + self._cost_of(fit.distances)
         return Found(float(cost), number, fit)
 
@@ -156,14 +138,6 @@ class Search:
             yield number, pose
             if counts.total() == step.most:
                 return
-
-
-def _can_slide(part: Part, placed: Array, reach: float) -> bool:
-    """Whether the points lie on the part, and hardly any of its faces there bar some direction."""
-    distances, discs = part.surface.tree.query(placed)
-    normals = part.surface.normals[discs]
-    barring = np.linalg.eigvalsh(normals.T @ normals)[0] / len(placed)
-    return bool(barring < _FEW_BARRING and np.mean(distances > reach) < _NEARLY / 2)
 
 
 def _best_of_each_part(found: Iterable[Found]) -> list[Found]:

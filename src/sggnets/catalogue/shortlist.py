@@ -8,9 +8,18 @@ import numpy as np
 import torch
 
 from ..errors import reading
+from ..inference.devices import CPU
 from ..names import Array
 from .folder import Index, read_arrays, write_arrays
-from .network import Embedder, descriptors_at_size, fit, like_views, new_embedder
+from .network import (
+    FINE_TUNING_RATE,
+    LEARNING_RATE,
+    Embedder,
+    descriptors_at_size,
+    fit,
+    like_views,
+    new_embedder,
+)
 from .scan import Scan
 from .views import Views
 
@@ -43,22 +52,24 @@ class Shortlister:
         """Train a new network for some steps, or go on with an earlier one."""
         scaled = zip((each.descriptors for each in views), sizes, strict=True)
         descriptors = torch.cat([descriptors_at_size(*each) for each in scaled])
+        rate = FINE_TUNING_RATE if network else LEARNING_RATE
         network = network or new_embedder(descriptors)
         if steps:
-            fit(network.to(device), descriptors, like_views(views), steps, advance)
+            fit(network.to(device), descriptors, like_views(views), steps, rate, advance)
         with torch.no_grad():
             embeddings = torch.stack([*map(network.cpu(), descriptors.chunk(len(views)))])
         return cls(network, embeddings, torch.stack(descriptors[:, -1].aminmax()).exp().numpy())
 
     @classmethod
-    def read(cls, folder: Path, index: Index) -> "Shortlister":
+    def read(cls, folder: Path, index: Index, device: torch.device = CPU) -> "Shortlister":
         arrays, network = read_arrays(folder, index.network), Embedder()
         with reading(folder):
             if len(arrays["embeddings"]) != len(index.parts):
                 raise ValueError("its index and its network have different parts")
             weights = {name: torch.tensor(arrays[name]) for name in network.state_dict()}
             network.load_state_dict(weights)
-            return cls(network, torch.tensor(arrays["embeddings"]).float(), arrays["radii"])
+            embeddings, radii = torch.tensor(arrays["embeddings"]).float(), arrays["radii"]
+        return cls(network.to(device), embeddings.to(device), radii)
 
     def write(self, folder: Path) -> str:
         """Returns its key."""
@@ -70,8 +81,8 @@ class Shortlister:
     def nearest(self, scan: Scan, without: int | None = None) -> tuple[Array, Array]:
         """The numbers of the parts and of their views, the nearest first."""
         descriptor = descriptors_at_size(scan.described.descriptors.numpy(), scan.radius)
-        likeness = self.embeddings @ self.network(descriptor)[0]
+        likeness = self.embeddings @ self.network(descriptor.to(self.embeddings.device))[0]
         if without is not None:
             likeness[without] = -torch.inf
         rows = likeness.flatten().topk(min(_SHORTLIST, int(likeness.isfinite().sum()))).indices
-        return np.divmod(rows.numpy(), likeness.shape[1])
+        return np.divmod(rows.cpu().numpy(), likeness.shape[1])

@@ -20,6 +20,7 @@ _DEVIATIONS = 3
 _FAR, _FEWEST_FAR = 1.5, 3
 _MEDIAN_OF_NORMAL = 0.6745
 _MOST_MISFIT, _MOST_MISSING, _FEWEST_INLIERS = 0.003, 0.03, 0.7
+_FEW_SUSPECTS = 2
 _CLUMPED = 0.1  # The share of strays that lie together by chance
 # A residual is clearly worse at this many times another, plus this share of the tolerance.
 _WORSE, _NEGLIGIBLE = 1.1, 0.05
@@ -58,7 +59,11 @@ class Fit(NamedTuple):
 
     @property
     def is_flawless(self) -> bool:
-        return not self.misfit and self.suspects.sum() <= 2 and self.missing < _MOST_MISSING / 3
+        return (
+            not self.misfit
+            and self.suspects.sum() <= _FEW_SUSPECTS
+            and self.missing < _MOST_MISSING / 3
+        )
 
     def objection(self, occlusion: float) -> str | None:
         """Why this is not the part, if up to the share `occlusion` may be missing anywhere."""
@@ -105,8 +110,11 @@ def objections(fits: Sequence[Fit], occlusion: float) -> list[str | None]:
     passing = [number for number, objection in enumerate(found) if objection is None]
     for number in passing[1:]:
         fit, best = fits[number], fits[passing[0]]
-        if fit.residual > _WORSE * best.residual + _NEGLIGIBLE * best.tolerance:
+        is_looser = fit.residual > _WORSE * best.residual + _NEGLIGIBLE * best.tolerance
+        if is_looser or fit.suspects.sum() > 2 * best.suspects.sum() + 2 * _FEW_SUSPECTS:
             found[number] = "another part fits more closely"
+        elif best.missing <= _MOST_MISSING < fit.missing - best.missing - occlusion:
+            found[number] = "another part fits with nothing hidden"
     return found
 
 

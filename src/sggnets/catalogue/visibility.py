@@ -14,6 +14,7 @@ _SIDES = 256
 _DISTANCES = (2.0, 6.0)  # In part sizes. A near camera sees less of the outer walls.
 # A cell this many radii wide holds a disc's centre, so nothing shows through a wall.
 _CELL = 2.2
+_SMALLEST_CELL = 0.002  # In part sizes
 _CAMERAS_AT_ONCE = 4
 # Cosines of the angle of incidence. A sensor may lose a surface between the two.
 _GRAZING, _FACING = 0.15, 0.35
@@ -39,7 +40,10 @@ def sight_table(surface: Surface) -> Array:
     axes = torch.tensor(np.stack([across, np.cross(ahead, across), ahead], axis=1)).float()
     in_unit_ball = torch.tensor(2 * surface.points.T).float().contiguous()
     normals = torch.tensor(surface.normals.T).float().contiguous()
-    cell, heights = 2 * _CELL * surface.radius, (in_unit_ball * normals).sum(dim=0)
+    cell, heights = (
+        2 * max(_CELL * surface.radius, _SMALLEST_CELL),
+        (in_unit_ball * normals).sum(dim=0),
+    )
     table = np.empty((len(_DISTANCES), _SIDES, len(surface.points)), bool)
     for start in range(0, _SIDES, _CAMERAS_AT_ONCE):
         some = slice(start, start + _CAMERAS_AT_ONCE)
