@@ -83,8 +83,8 @@ class Starts:
             costs[rows] = part.field.costs(stored[rows], columns)
         best = np.argpartition(costs, _TURNS_A_VIEW, axis=1)[:, :_TURNS_A_VIEW]
         poses = (stored[:, None] @ self._frames[best]).reshape(-1, 4, 4)
-        costs = np.take_along_axis(costs, best, axis=1).ravel()
-        return Guesses(parts.repeat(_TURNS_A_VIEW), poses, costs)
+        lowest = np.take_along_axis(costs, best, axis=1).ravel()
+        return Guesses(parts.repeat(_TURNS_A_VIEW), poses, lowest)
 
     def from_pose(self, number: int, pose: Array, probes: Array) -> Guesses:
         """Turn a placed scan about the part's axes, since it may be symmetric but for a detail."""
