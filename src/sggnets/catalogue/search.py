@@ -26,7 +26,8 @@ _FAR = 0.1  # In scan radii. A point that is farther off costs no more.
 # By how much a guess may be worse than the best: in the field, in scan radii; and once aligned.
 _FIELD_MARGIN, _ROUGH_MARGIN = 0.012, 0.008
 _REACH = 0.06  # In part sizes
-_NEARLY = 0.1  # A fit with a smaller share of misfits is worth another try.
+_NEARLY = 0.3  # A fit with a smaller share of misfits is worth another try.
+_MOST_NUDGES, _PROGRESS = 3, 0.8
 _QUICK_DISCS = 1024
 # What a share of missing surface costs, beside the same share of points that are far off.
 _MISSING_WEIGHT = 0.1
@@ -79,11 +80,15 @@ class Search:
         for _, part, fit in found[:2]:
             groups.append(self._starts.from_pose(part, fit.pose, first).best(_DESCENDED // 8))
         found = self._refine(Guesses.join(groups), probes, found)
-        _, number, fit = found[0]
-        if 0 < fit.misfit < _NEARLY:
+        for _ in range(_MOST_NUDGES):
+            cost, number, fit = found[0]
+            if not 0 < fit.misfit < _NEARLY:
+                break
             pose = self._polisher.nudge(self._parts(number), fit.pose, fit.tolerance)
-            found.append(self._verified(number, pose))
-        return _best_of_each_part(found)
+            found = _best_of_each_part([*found, self._verified(number, pose)])
+            if found[0].cost > _PROGRESS * cost:
+                break
+        return found
 
     def _refine(self, starts: Guesses, probes: Array, found: list[Found]) -> list[Found]:
         starts = self._starts.descend(starts, probes[:_DESCENT_PROBES])

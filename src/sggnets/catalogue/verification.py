@@ -19,7 +19,7 @@ _DEVIATIONS = 3
 # Noise takes no point this many tolerances off, so a few such neighbours are no chance.
 _FAR, _FEWEST_FAR = 1.5, 3
 _MEDIAN_OF_NORMAL = 0.6745
-_MOST_MISFIT, _MOST_MISSING, _FEWEST_INLIERS = 0.003, 0.03, 0.7
+_MOST_MISFIT, _MOST_MISSING, _FEWEST_INLIERS = 0.003, 0.02, 0.7
 _FEW_SUSPECTS = 2
 _CLUMPED = 0.1  # The share of strays that lie together by chance
 # A residual is clearly worse at this many times another, plus this share of the tolerance.
