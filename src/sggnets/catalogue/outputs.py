@@ -44,7 +44,7 @@ def draw_match(
     turn = Rotation.align_vectors(_TOWARDS_VIEWER, side if side.any() else _TOWARDS_VIEWER)[0]
     # Where the scan lies on the part, the part's own points would speckle it.
     tree = KDTree(near)
-    spacing = np.median(tree.query(near, 4)[0][:, -1])
+    spacing = np.median(tree.query(near, 10)[0][:, -1])
     bare = surface[tree.query(surface, distance_upper_bound=spacing)[0] > spacing]
     colours = colormaps["turbo"](0.1 + 0.8 * (distances / reddest).clip(max=1))[:, :3]
     verdict = " or ".join(match.ambiguous) or match.part or f"no part; nearest {candidate.part}"
