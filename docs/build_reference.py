@@ -19,6 +19,8 @@ OTHER_CLASSES = {
     "sggnets.training.config": ["TrainConfig"],
     "sggnets.models.base": ["ModelConfig", "PointNetwork"],
     "sggnets.data.loader": ["PointDataset"],
+    "sggnets.catalogue.matching": ["Catalogue"],
+    "sggnets.catalogue.results": ["Match", "Candidate"],
     "sggnets.io.cloud": ["Cloud"],
 }
 

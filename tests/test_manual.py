@@ -43,9 +43,6 @@ def named_files(tmp_path_factory):
     scan = laspy.create()
     scan.xyz = points
     scan.write(folder / "scan.laz")
-    (folder / "catalogue").mkdir()
-    box.export(folder / "catalogue/box.stl")
-    trimesh.creation.torus(1, 0.2).export(folder / "catalogue/ring.stl")
     for name in ("parts", "DATA"):
         write_classes(folder / name / "train")
         write_classes(folder / name / "test", count=2, seed=1)

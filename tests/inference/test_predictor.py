@@ -143,7 +143,7 @@ def edit(**changes):
         ("config.json", edit(format_version=99), "config.json.*formats 1 to 3.*99"),
         ("config.json", edit(model="resnet"), "config.json.*unknown model"),
         ("config.json", edit(class_names=["a"]), "model.safetensors.*not the weights"),
-        ("config.json", edit(architecture_version=2), "config.json.*version 2 of sggnet"),
+        ("config.json", edit(architecture_version=3), "config.json.*version 3 of sggnet"),
         ("config.json", edit(class_names=7), "config.json"),
         (
             "config.json",

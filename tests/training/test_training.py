@@ -40,7 +40,7 @@ def assert_same_run(first, second):
 def test_a_run_learns_and_is_scored_only_on_what_it_has_not_seen(data, tmp_path):
     state = torch.get_rng_state()
     best = sggnets.train(
-        data, run := data / "runs" / "1", **QUICK | {"epochs": 8, "validation": 0.25}
+        data, run := data / "runs" / "1", **QUICK | {"epochs": 24, "validation": 0.25}
     )
     assert torch.equal(torch.get_rng_state(), state)
     assert best["validation"] == 1

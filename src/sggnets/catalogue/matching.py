@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..errors import InputError, reading
+from ..errors import InputError
 from ..inference.devices import Device
-from ..inference.predictor import Source
+from ..inference.predictor import Source, array_cloud
 from ..io.cloud import Cloud
-from ..io.limits import check_count
 from ..io.reading import read_cloud
 from ..names import METRES, Array, Unit, check_choice
 from .folder import Index, Likeness, read_index
@@ -176,11 +175,4 @@ def load_catalogue(folder: str | PathLike[str], device: Device = None) -> Catalo
 def _as_cloud(scan: Source) -> Cloud:
     if isinstance(scan, Cloud):
         return scan
-    if isinstance(scan, str | PathLike):
-        return read_cloud(scan)
-    with reading("the array"):
-        array = np.asarray(scan.detach().cpu() if isinstance(scan, torch.Tensor) else scan)
-        if array.ndim != 2 or array.shape[1] != 3 or array.dtype.kind not in "iuf":
-            raise ValueError(f"expected [N, 3] real numbers, got {array.dtype} {list(array.shape)}")
-        check_count(len(array))
-        return Cloud(array.astype(np.float64, copy=False), source="the array")
+    return read_cloud(scan) if isinstance(scan, str | PathLike) else array_cloud(scan)

@@ -256,22 +256,24 @@ class Predictor:
             return source
         if isinstance(source, str | PathLike):
             return self.config.pipeline.read(source, stated)
-        names = ["x", "y", "z"]
-        for feature in self.config.pipeline.features:
-            names += FEATURE_FIELDS[feature]
-        with reading("the array"):
-            array = np.asarray(
-                source.detach().cpu() if isinstance(source, torch.Tensor) else source
+        features = self.config.pipeline.features
+        return array_cloud(source, [name for each in features for name in FEATURE_FIELDS[each]])
+
+
+def array_cloud(source: Array | torch.Tensor, fields: Sequence[str] = ()) -> Cloud:
+    """The cloud of a caller's array, whose columns are x, y, z and these fields."""
+    names = ["x", "y", "z", *fields]
+    with reading("the array"):
+        array = np.asarray(source.detach().cpu() if isinstance(source, torch.Tensor) else source)
+        if array.ndim != 2 or array.shape[1] != len(names):
+            raise ValueError(
+                f"expected [N, {len(names)}] ({', '.join(names)}), got {list(array.shape)}"
             )
-            if array.ndim != 2 or array.shape[1] != len(names):
-                raise ValueError(
-                    f"expected [N, {len(names)}] ({', '.join(names)}), got {list(array.shape)}"
-                )
-            check_count(len(array))
-            if array.dtype.kind not in "iuf":
-                raise ValueError(f"expected real numbers, got {array.dtype}")
-            fields = dict(zip(names[3:], array.T[3:], strict=True))
-            return Cloud(array[:, :3].astype(np.float64, copy=False), fields, "the array")
+        check_count(len(array))
+        if array.dtype.kind not in "iuf":
+            raise ValueError(f"expected real numbers, got {array.dtype}")
+        columns = dict(zip(fields, array.T[3:], strict=True))
+        return Cloud(array[:, :3].astype(np.float64, copy=False), columns, "the array")
 
 
 def load(
