@@ -43,7 +43,7 @@ def main(data, held_out, options="{}"):
     own = only(dataset, [name for name in names if name not in held])
     with TemporaryDirectory() as folder:
         sggnets.train(own, folder, quiet=True, **options)
-        scores = sggnets.evaluate(folder, own, rotations=["none"])["none"]
+        scores = sggnets.evaluate(folder, own, rotations=["none"], forest=False)["none"]
         predictor = sggnets.load(folder)
     uncalibrated = Predictor(replace(predictor.config, calibration=None), predictor.model)
     true, foreign = (each.splits["test"].samples for each in (own, only(dataset, held)))

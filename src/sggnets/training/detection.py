@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ..tasks.novelty import Detector, Evidence, Gaussians
 
-# The shares of true objects that may be refused: as they are; thinned; for resembling a kind of
-# non-object; and simulated scans of the training clouds, where those stand in for new objects.
-_REFUSED, _IF_SPARSE, _AS_NON_OBJECTS, _IF_STANDING_IN = 0.05, 0.15, 0.005, 0.3
+# The shares of true objects that may be refused: as they are; thinned; and for resembling a kind
+# of non-object.
+_REFUSED, _IF_SPARSE, _AS_NON_OBJECTS = 0.05, 0.15, 0.005
 # With fewer, more than `_REFUSED` of new objects would be odder than the oddest of them.
 FEWEST_FOR_THRESHOLD = round(1 / _REFUSED) - 1
 _RANK, _SHRINKAGE, _FOLDS = 64, 0.05, 4
@@ -78,8 +78,8 @@ def fit_detector(
     weights = (1 / spread).where(spread > 1e-3, 0)
     scores = plain.measures @ weights
     threshold = _bound(scores, _REFUSED)
-    if folds:  # The network knows its training clouds too well, but not their scans.
-        stand_ins = _bound(scans.measures @ weights, _IF_STANDING_IN)
+    if folds:  # The network knows its training clouds too well, and their scans less so.
+        stand_ins = _bound(scans.measures @ weights, _REFUSED)
         threshold = torch.cat([threshold[None], stand_ins[None], scores[plain.is_new]]).max()
     threshold = threshold + 1e-3  # So that rounding refuses no copy of the cloud that set it.
     needed = ((sparse.measures @ weights - threshold) / sparse.sparsity)[sparse.sparsity > 0.5]
