@@ -2,9 +2,7 @@
 
 import argparse
 import importlib
-import os
 import platform
-import sys
 from contextlib import nullcontext
 
 import torch
@@ -12,20 +10,19 @@ import torch
 from sggnets import ops
 from sggnets.names import TASKS
 
-# Without these, page faults are half of the literal forms' time, which would flatter ours.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "40000000000"}
+from .environment import ALLOCATOR, held_to_avx2, restart_with
+
 BACKBONES = ["dgcnn", "pointnet2", "riconvpp", "parot"]
 TABLES = {
     **dict.fromkeys(["eager", "other_shapes", "compiled", "memory", "prediction"], "networks"),
     **dict.fromkeys(["knn", "sampling", "descriptor"], "operators"),
     **dict.fromkeys(["start", "loading"], "command"),
     "tables": "reading",
+    "onnx": "exported",
 }
 
 
 def main():
-    if any(os.environ.get(name) != value for name, value in ALLOCATOR.items()):
-        os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", default=list(TABLES), choices=TABLES)
     parser.add_argument("--backbones", nargs="+", default=BACKBONES, choices=BACKBONES)
@@ -35,9 +32,12 @@ def main():
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--device", default="cpu", help="of the networks")
     parser.add_argument("--triton", action="store_true")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     options = parser.parse_args()
+    restart_with(ALLOCATOR | (held_to_avx2() if options.avx2 else {}))
     options.shapes = options.batch and [(options.task, options.batch, options.points)]
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {platform.machine()}")
+    processor = f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {processor}")
     for table in options.tables:
         torch.manual_seed(0)
         with ops.use_triton() if options.triton else nullcontext():

@@ -5,7 +5,7 @@ from helpers import clouds, scramble_norms
 from sggnets import create_model, ops
 from sggnets.nn.up_guesses import Guesses
 from sggnets.ops import shape_features
-from sggnets.ops.repeats import distinct_knn, once_each
+from sggnets.ops.repeats import distinct_knn
 
 
 @pytest.mark.parametrize("task", ["classification", "part-segmentation"])
@@ -20,12 +20,6 @@ def test_repeated_points_change_nothing(task, size):
     torch.testing.assert_close(
         filled, plain[:, rows] if plain.ndim == 3 else plain, rtol=0, atol=1e-4
     )
-
-
-def test_each_point_counts_once():
-    points = torch.randint(4, (3, 200, 3)).float()
-    for cloud, once in zip(points, once_each(points), strict=True):
-        assert sorted(cloud[once].tolist()) == cloud.unique(dim=0).tolist()
 
 
 def test_repeats_are_no_neighbours():

@@ -35,7 +35,8 @@ def directly(edges, chain, joined, pooled, neighbours, others, own):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 @pytest.mark.parametrize("mode", ["training", "padded", "frozen", "inference"])
 @pytest.mark.parametrize(("widths", "joined", "pooled", "k"), CHAINS)
-def test_equals_the_layers_one_by_one(device, dtype, mode, widths, joined, pooled, k):
+@pytest.mark.parametrize("has_own", [True, False])
+def test_equals_the_layers_one_by_one(device, dtype, mode, widths, joined, pooled, k, has_own):
     exact = scramble_norms(Chain(widths, bias=k % 2 == 1)).to(device).double()
     exact.train(mode in ("training", "padded"))
     chain, width = copy.deepcopy(exact).to(dtype), widths[1 + (joined or 0)]
@@ -47,7 +48,9 @@ def test_equals_the_layers_one_by_one(device, dtype, mode, widths, joined, poole
         neighbours, counts = neighbours.where(real, neighbours[..., :1]), counts.to(device)
     inputs = [edges, torch.randn(3, 50, width), torch.randn(3, 21, width)]
     edges, others, own = inputs = [each.to(device).double() for each in inputs]
-    wanted = [edges] * (counts is None and widths[0] > 0) + [others, own] * (joined is not None)
+    own *= has_own
+    wanted = [edges] * (counts is None and widths[0] > 0)
+    wanted += [others, own][: 1 + has_own] * (joined is not None)
     neighbours, wanted = neighbours.to(device), [each.requires_grad_() for each in wanted]
 
     def results(out, module):
@@ -58,7 +61,7 @@ def test_equals_the_layers_one_by_one(device, dtype, mode, widths, joined, poole
         return [out, *grads, *module.buffers()]
 
     layers = [layer.on_edges("max" if n in pooled else None) for n, layer in enumerate(chain)]
-    terms = ops.PointTerms(joined, neighbours, others.to(dtype), own.to(dtype))
+    terms = ops.PointTerms(joined, neighbours, others.to(dtype), own.to(dtype) if has_own else None)
     with torch.set_grad_enabled(mode != "inference"):
         out = ops.edge_chain(
             edges.to(dtype), layers, 0.2, None if joined is None else terms, counts
@@ -70,10 +73,11 @@ def test_equals_the_layers_one_by_one(device, dtype, mode, widths, joined, poole
 
 
 @pytest.mark.parametrize("threads", [2, 3, 8])
-def test_threads_split_a_cloud_without_changing_the_gradients(threads):
+@pytest.mark.parametrize("joined", [0, 1])
+def test_threads_split_a_cloud_without_changing_the_gradients(threads, joined):
     chain, edges = Chain([3, 64, 64]).double(), torch.randn(2, 301, 16, 3).double()
     others = torch.randn(2, 40, 64).double().requires_grad_()
-    terms = ops.PointTerms(0, torch.randint(40, (2, 301, 16)), others)
+    terms = ops.PointTerms(joined, torch.randint(40, (2, 301, 16)), others)
 
     def gradients(threads):
         torch.set_num_threads(threads)

@@ -313,7 +313,7 @@ def test_a_second_training_on_one_folder_is_refused(data, tmp_path, monkeypatch)
 
     def fit_beside_another(self):
         for resume in (False, True):
-            with pytest.raises(InputError, match="another training is using it"):
+            with pytest.raises(InputError, match="another process is using it"):
                 sggnets.train(data, run, resume=resume, **QUICK)
         fit(self)
 

@@ -1,7 +1,7 @@
 """Layers on the edges to each centre's neighbours, pooled to the centre."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -218,7 +218,8 @@ def _train(
         terms = joined if number == joined.layer else _Joined.of(None, x)
         # Norm and activation are monotone, so the winner is known before the statistics are.
         signs = torch.where(norm.weight < 0, -1.0, 1.0).to(x.dtype)
-        keep = number < len(layers) - 1 or terms is joined
+        (width, depth), last = weight.shape, number == len(layers) - 1
+        keep = not last or (terms is joined and not (0 < depth <= width and len(terms.own) == 0))
         x, sums, extremes = _Layer.apply(
             x, affine, weight, *terms[1:], counts, signs, shares, slope, keep, bool(pooling)
         )
@@ -262,45 +263,75 @@ class _Layer(torch.autograd.Function):
         inputs = x, counts, others, neighbours, own, affine, slope, weight, signs, shares
         ctx.size = {"items": pieces, "work": count * k * (depth + 8) * width // (4 * pieces)}
         launch(kernels.forward, *inputs, z, sums, extremes, winners, **ctx.size)
-        ctx.save_for_backward(x, counts, neighbours, affine, weight, z, winners)
-        ctx.slope, ctx.shares, ctx.shapes = slope, shares, (others.shape, own.shape)
+        ctx.save_for_backward(x, counts, neighbours, affine, weight, z, winners, others)
+        ctx.slope, ctx.shares, ctx.own_shape = slope, shares, own.shape
         ctx.set_materialize_grads(False)
         return z, sums.sum(0), extremes
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        r"""Through the sums, z = W a gets the gradient c + D z, for a vector c and a diagonal D.
-
-        Where z was not kept, that gives a the gradient W'c + (W'DW) a, and W the gradient
-        c (sum of a)' + DW (sum of a a'): products of the input's width alone.
-        """
-        x, counts, neighbours, affine, weight, z, winners = ctx.saved_tensors
+        """Through the sums, z gets the gradient c + D z, for a vector c and a diagonal D."""
+        x, counts, neighbours, affine, weight, z, winners, others = ctx.saved_tensors
         grad_z, grad_sums, grad_extremes = grads
-        (width, depth), pieces = weight.shape, len(ctx.shares) - 1
-        drift = x.new_zeros(2, width) if grad_sums is None else grad_sums.to(x.dtype, copy=True)
+        pieces = len(ctx.shares) - 1
+        drift = x.new_zeros(2, len(weight)) if grad_sums is None else grad_sums.to(x, copy=True)
         drift[1] *= 2
-        grad_z = z[:0] if grad_z is None else grad_z
         if grad_extremes is None:
             grad_extremes = x.new_zeros(winners.shape)
-        pulled = drift[1, :, None] * weight
-        right = weight if len(z) else torch.cat([pulled.T @ weight, drift[:1] @ weight, weight])
-
-        (clouds, *each_cloud), own = ctx.shapes
         grad_x = x.new_empty(x.shape) if ctx.needs_input_grad[0] or len(affine) else x[:0]
-        grad_affine = x.new_zeros(pieces, *affine.shape)
-        products, grad_own = x.new_empty(pieces, *right.shape), x.new_zeros(own)
-        grad_others = x.new_zeros(pieces, *each_cloud)
-        inputs = x, counts, neighbours, affine, ctx.slope, right, z, grad_z, drift, grad_extremes
-        outputs = grad_x, grad_affine, products, grad_others, grad_own
-        launch(kernels.backward, *inputs, winners, ctx.shares, *outputs, **ctx.size)
-        grad_weight = products.sum(0)
-        if not len(z):
-            gram, total, sparse = grad_weight.split([depth, 1, width])
-            grad_weight = pulled @ gram + drift[0, :, None] * total + sparse
-        if clouds and pieces > clouds:
-            grad_others = grad_others.unflatten(0, (clouds, -1)).sum(1)
+        grad_affine, grad_own = x.new_zeros(pieces, *affine.shape), x.new_zeros(ctx.own_shape)
+
+        def run(kernel: Any, given: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+            inputs = x, counts, neighbours, affine, ctx.slope, weight, *given
+            won = grad_extremes, winners, ctx.shares
+            launch(kernel, *inputs, *won, grad_x, grad_affine, *outputs, **ctx.size)
+
+        if len(z):
+            products = x.new_empty(pieces, *weight.shape)
+            spread = x.new_zeros(pieces, *others.shape[1:])
+            given = z, z[:0] if grad_z is None else grad_z, drift
+            run(kernels.backward, given, (products, spread, grad_own))
+            grad_weight, grad_others = products.sum(0), _by_cloud(spread, len(others))
+        else:
+            grad_weight, grad_others = _gradients_without_z(run, weight, others, drift, pieces)
         found = grad_x, grad_affine.sum(0), grad_weight, grad_others, None, grad_own, *[None] * 6
         return tuple(
             g if need else None for g, need in zip(found, ctx.needs_input_grad, strict=True)
         )
+
+
+def _by_cloud(shares: Tensor, clouds: int) -> Tensor:
+    return shares.unflatten(0, (clouds, -1)).sum(1) if 0 < clouds < len(shares) else shares
+
+
+def _gradients_without_z(
+    run: Callable[..., None], weight: Tensor, others: Tensor, drift: Tensor, pieces: int
+) -> tuple[Tensor, Tensor]:
+    r"""Those of W and u, from products on edges that have the input's width alone.
+
+    For :math:`z = W a + u_j`, with :math:`n_j` edges to point j, whose a add up to :math:`s_j`:
+
+    .. math::
+        \nabla a = W^T c + W^T D W a + W^T D u_j, \quad
+        \nabla u_j = n_j (c + D u_j) + D W s_j, \\
+        \nabla W = c \sum a^T + D W \sum a a^T + D \sum_j u_j s_j^T
+
+    The gradients through the winning edges are added to these.
+    """
+    (width, depth), (clouds, size, _), (constant, slopes) = weight.shape, others.shape, drift
+    pulled = slopes[:, None] * weight
+    pulls = torch.cat([pulled.T @ weight, drift[:1] @ weight])
+    moments, won_weight = (weight.new_empty(pieces, rows, depth) for rows in (depth + 1, width))
+    point_sums, won_others = (weight.new_zeros(pieces, size, each) for each in (depth + 1, width))
+    given = pulls, linear(others, pulled.T) if clouds else others
+    run(kernels.backward_without_z, given, (moments, point_sums, won_weight, won_others))
+    lower, total = moments.sum(0).split([depth, 1])
+    gram = lower.tril() + lower.tril(-1).T
+    grad_weight = pulled @ gram + constant[:, None] * total + won_weight.sum(0)
+    if not clouds:
+        return grad_weight, others
+    sums, reached = _by_cloud(point_sums, clouds).split([depth, 1], dim=2)
+    grad_weight += slopes[:, None] * (others.flatten(0, 1).T @ sums.flatten(0, 1))
+    grad_others = linear(sums, pulled).addcmul_(reached, constant.addcmul(slopes, others))
+    return grad_weight, grad_others.add_(_by_cloud(won_others, clouds))

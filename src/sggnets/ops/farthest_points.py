@@ -73,7 +73,8 @@ def _sample(points: Tensor, count: int, start: Tensor) -> Tensor:
     out[:, 0], padded = start, -(-size // LANES) * LANES
     leaf = LANES * (math.isqrt(size) // 12 + 1) if min(size // 4, count) > 128 else padded
     planes, order, *_ = build_tree(points, leaf)
-    launch(kernels.farthest_points, planes, order, size, leaf, out, items=batch, work=2000 * count)
+    arguments = points, planes, order, leaf, out
+    launch(kernels.farthest_points, *arguments, items=batch, work=2000 * count)
     return out
 
 

@@ -1,5 +1,6 @@
-"""A linear map, alone or with its norm and activation. PyTorch's own is at half speed on AMD."""
+"""A linear map, alone or with its norm and activation. PyTorch's own uses no AVX-512 on AMD."""
 
+import math
 from typing import cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from .modules import NormVectors, norm_vectors
 from .norm_pool import norm_pool
 
 _HAS_AVX = "AVX" in torch.backends.cpu.get_cpu_capability()
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # Below this many multiplications, oneDNN's set-up costs more than it saves.
 _FEW = 2**21
 _ABSENT = np.empty(0, np.float32)
@@ -53,9 +55,11 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, onto: Tensor | None)
         return linear_twin(x, weight, bias, onto)
     if not torch.is_grad_enabled():
         out = _infer(x, weight, bias, None, 0.0, 1.0)
-    elif x.numel() * len(weight) > _FEW:  # Only as a convolution has oneDNN's product a gradient.
-        image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        mapped = F.conv2d(image, weight[..., None, None], bias)
+    elif _HAS_AVX512 and x.numel() * len(weight) > _FEW:
+        # Only as a convolution has oneDNN's product a gradient; on one thread, only for 16 images.
+        count = math.gcd(x.numel() // x.shape[-1], 16)
+        images = x.reshape(count, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+        mapped = F.conv2d(images, weight[..., None, None], bias)
         out = mapped.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
     else:
         out = F.linear(x, weight, bias)

@@ -21,6 +21,7 @@ from .linear import dense
 from .local_descriptor import local_descriptor
 from .norm_pool import norm_pool
 from .poisson_disk import poisson_disk
+from .repeats import once_each
 from .ring_features import near_moments, ring_features
 from .shape_features import describe_edges, describe_shape
 
@@ -110,6 +111,7 @@ def _cpu_cases(given: _Inputs) -> dict[str, Case]:
     return {
         "knn, features": lambda: knn(features, _K),
         "connected_components": lambda: connected_components(nearest[..., :2]),
+        "once_each": lambda: once_each(given.lattice).sum(1),
         "gather_blend": lambda: _with_gradient(blend, values),
         "dense": lambda: dense(values, weight, None, fixed),
         "norm_pool": lambda: _with_gradient(lambda x: norm_pool(x, learning)[1], edges),

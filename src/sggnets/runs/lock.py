@@ -1,4 +1,4 @@
-"""Only one training at a time may write to a run folder."""
+"""Only one process at a time may write to a run folder or a catalogue."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,7 +32,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise InputError(f"{folder}: another training is using it; choose another `out`") from None
+        raise InputError(f"{folder}: another process is using it; choose another `out`") from None
     try:
         yield
     finally:

@@ -7,7 +7,7 @@ a time are packed into a tile. `others` is `[B, N, C]`, `neighbours` `[R, K]` an
 import numpy as np
 
 from .launch import Array, inner, kernel
-from .product import multiply, new_tile, transpose
+from .product import add_outer_products, multiply, new_tile, transpose
 from .simd import LANES, add_to, full, lane_numbers, leaky, load, maximum, padded, store, where
 
 _TILE = 96
@@ -36,20 +36,31 @@ def _pack(
 
 @inner
 def _join(
-    tile: Array, counts: Array, others: Array, neighbours: Array, own: Array, start: int, stop: int
+    tile: Array,
+    counts: Array,
+    others: Array,
+    neighbours: Array,
+    own: Array,
+    k: int,
+    start: int,
+    stop: int,
 ) -> None:
-    """Add to each edge of the tile its neighbour's and its centre's terms."""
+    """Add to each edge of the tile its neighbour's and its centre's terms.
+
+    Unless `k` is 0, a centre's first edge also gets those of the copies that fill it up to `k`.
+    """
     clouds, size, channels = others.shape
     at = 0
     for centre in range(start, stop):
         base = centre // (len(counts) // clouds) * size
         for slot in range(counts[centre]):
             source = (base + neighbours[centre, slot]) * channels
+            copies = 1 if slot or not k else k - counts[centre] + 1
             for first in range(0, channels, LANES):
                 term = load(others, source + first, channels - first)
                 if own.size:
                     term += load(own, centre * channels + first, channels - first)
-                add_to(tile, at + first, LANES, term)
+                add_to(tile, at + first, LANES, term * copies)
             at += tile.shape[1]
 
 
@@ -102,9 +113,9 @@ def evaluate(
         column = 0
         for layer in range(len(layout)):
             depth, width, pooled = layout[layer, 0], layout[layer, 1], layout[layer, 3]
-            multiply(x, weights[layer], y, rows, depth, width, False)
+            multiply(x, weights[layer], y, rows, depth, width)
             if layer == joined:
-                _join(y, counts, others, neighbours, own, start, end)
+                _join(y, counts, others, neighbours, own, np.intp(0), start, end)
             for first in range(0, width, LANES):
                 scale = load(scales, layer * scales.shape[1] + first, LANES)
                 shift = load(shifts, layer * scales.shape[1] + first, LANES)
@@ -156,9 +167,9 @@ def forward(
         begin = shares[share]
         while begin < shares[share + 1]:
             end, rows = _pack(x, counts, affine, slope, a, begin, shares[share + 1])
-            multiply(a, right, y, rows, depth, width, False)
+            multiply(a, right, y, rows, depth, width)
             if others.size:
-                _join(y, counts, others, neighbours, own, begin, end)
+                _join(y, counts, others, neighbours, own, np.intp(0), begin, end)
             for first in range(0, width, LANES):
                 left, at = width - first, first
                 sign, total, squares = load(signs, first, left), full(y, 0), full(y, 0)
@@ -237,19 +248,20 @@ def _spread(
 
 
 @inner
-def _gradient_of_x(
+def _hand_back(
     x: Array,
     counts: Array,
     affine: Array,
     slope: float,
     tile: Array,
     sums: Array,
+    grad_x: Array,
     start: int,
     stop: int,
 ) -> None:
     """Take the tile's gradient back through the activation, and add that of `affine` to `sums`."""
     _, k, channels = x.shape
-    for first in range(0, channels, LANES):
+    for first in range(0, channels if affine.size else 0, LANES):
         left, at = channels - first, first
         scale, shift = load(affine, first, left), load(affine, channels + first, left)
         products = total = full(x, 0)
@@ -263,6 +275,22 @@ def _gradient_of_x(
                 at += tile.shape[1]
         add_to(sums, first, left, products)
         add_to(sums, channels + first, left, total)
+    _unpack(tile, counts, grad_x, start, stop)
+
+
+@inner
+def _as_tile(matrix: Array) -> Array:
+    tile = new_tile(matrix, len(matrix), matrix.shape[1])
+    for row, column in np.ndindex(*matrix.shape):
+        tile[row, column] = matrix[row, column]
+    return tile
+
+
+@inner
+def _move(tile: Array, out: Array) -> None:
+    """Copy a tile's sums, and clear them."""
+    for row, column in np.ndindex(*out.shape):
+        out[row, column], tile[row, column] = tile[row, column], 0
 
 
 @kernel
@@ -287,59 +315,102 @@ def backward(
     start: int,
     stop: int,
 ) -> None:
-    """Of `forward`. The gradients of `affine`, `weight` and `others` are for each share.
+    """Of `forward`. The gradients of `affine`, `weight` and `others` are for each share."""
+    (width, depth), height = weight.shape, max(_TILE, x.shape[1])
+    right, products = _as_tile(weight), new_tile(x, width, depth)
+    a, grad_a, d = (
+        new_tile(x, height, depth),
+        new_tile(x, height, depth),
+        new_tile(x, height, width),
+    )
+    for share in range(start, stop):
+        begin = shares[share]
+        while begin < shares[share + 1]:
+            end, rows = _pack(x, counts, affine, slope, a, begin, shares[share + 1])
+            _gradient_of_z(z, grad_z, counts, drift, d, begin, end)
+            row = 0
+            for centre in range(begin, end if grad_extremes.size else begin):
+                for channel in range(width):
+                    d[row + winners[centre, channel], channel] += grad_extremes[centre, channel]
+                row += counts[centre]
+            if grad_others.size:
+                _spread(d, counts, neighbours, grad_others[share], grad_own, begin, end)
+            add_outer_products(d, a, products, rows, width, depth, False)
+            if grad_x.size:
+                multiply(d, right, grad_a, rows, width, depth)
+                _hand_back(x, counts, affine, slope, grad_a, grad_affine[share], grad_x, begin, end)
+            begin = end
+        _move(products, grad_weight[share])
 
-    Without z, the activations [a, 1] take the place of its gradient against the first rows of
-    `weight`, and the winners' gradients go with the rows after those. See `_Layer.backward`.
+
+@kernel
+def backward_without_z(
+    x: Array,
+    counts: Array,
+    neighbours: Array,
+    affine: Array,
+    slope: float,
+    weight: Array,
+    pulls: Array,
+    point_pulls: Array,
+    grad_extremes: Array,
+    winners: Array,
+    shares: Array,
+    grad_x: Array,
+    grad_affine: Array,
+    moments: Array,
+    point_sums: Array,
+    won_weight: Array,
+    won_others: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """See `_gradients_without_z`. The outputs but for `grad_x` are for each share.
+
+    An activation a gets the gradient `[a, 1] @ pulls`, and its neighbour's `point_pulls`.
+    `moments` gets the lower triangle of the sum of [a, 1] a', and `point_sums` the sum of [a, 1]
+    over the edges to each point. The last two get the gradients through the winning edges.
     """
-    (height, depth), k = weight.shape, x.shape[1]
-    width = height if z.size else depth + 1
-    right, products = new_tile(x, height, depth), new_tile(x, height + 6, depth)
-    for row, channel in np.ndindex(height, depth):
-        right[row, channel] = weight[row, channel]
-    a, grad_a = new_tile(x, max(_TILE, k), depth), new_tile(x, max(_TILE, k), depth)
-    d, sparse, stride = new_tile(x, max(_TILE, k), width), np.zeros_like(right), a.shape[1]
+    (width, depth), k, height = weight.shape, x.shape[1], max(_TILE, x.shape[1])
+    right, products = _as_tile(pulls), new_tile(x, depth + 1, depth)
+    weights, won = _as_tile(weight), new_tile(x, width, depth)
+    a, grad_a = new_tile(x, height, depth), new_tile(x, height, depth)
+    d, stride, no_own = new_tile(x, height, depth + 1), a.shape[1], a[:0]
     for share in range(start, stop):
         begin = shares[share]
         while begin < shares[share + 1]:
             end, rows = _pack(x, counts, affine, slope, a, begin, shares[share + 1])
             row = 0
-            if z.size:
-                _gradient_of_z(z, grad_z, counts, drift, d, begin, end)
-                for centre in range(begin, end if grad_extremes.size else begin):
-                    for channel in range(width):
-                        d[row + winners[centre, channel], channel] += grad_extremes[centre, channel]
-                    row += counts[centre]
-                if grad_others.size:
-                    _spread(d, counts, neighbours, grad_others[share], grad_own, begin, end)
-            else:
-                for centre in range(begin, end):
-                    for slot in range(counts[centre]):
-                        copies = 1 if slot else k - counts[centre] + 1
-                        for first in range(0, depth, LANES):
-                            value = load(a, row * stride + first, LANES) * copies
-                            store(d, row * d.shape[1] + first, LANES, value)
-                        d[row, depth] = copies
-                        row += 1
-            multiply(d, a, products, width, rows, depth, True)
+            for centre in range(begin, end):
+                for slot in range(counts[centre]):
+                    copies = 1 if slot else k - counts[centre] + 1
+                    for first in range(0, depth, LANES):
+                        value = load(a, row * stride + first, LANES) * copies
+                        store(d, row * d.shape[1] + first, LANES, value)
+                    d[row, depth] = copies
+                    row += 1
+            add_outer_products(d, a, products, rows, depth + 1, depth, True)
             if grad_x.size:
-                multiply(d, right, grad_a, rows, width, depth, False)
-            if not z.size:
-                row = 0
-                for centre in range(begin, end):
-                    for channel in range(height - width):
-                        at = (row + winners[centre, channel]) * stride
-                        grad, own = grad_extremes[centre, channel], (width + channel) * stride
-                        for first in range(0, padded(depth), LANES):
-                            pull = load(right, own + first, LANES) * grad
-                            add_to(grad_a, at + first, LANES, pull)
-                            add_to(sparse, own + first, LANES, load(a, at + first, LANES) * grad)
-                    row += counts[centre]
-            if affine.size:
-                _gradient_of_x(x, counts, affine, slope, grad_a, grad_affine[share], begin, end)
+                multiply(d, right, grad_a, rows, depth + 1, depth)
+            if point_sums.size:
+                _spread(d, counts, neighbours, point_sums[share], no_own, begin, end)
+                if grad_x.size:
+                    _join(grad_a, counts, point_pulls, neighbours, no_own, k, begin, end)
+            row = 0
+            for centre in range(begin, end):
+                for channel in range(width):
+                    slot, grad = winners[centre, channel], grad_extremes[centre, channel]
+                    at, own = (row + slot) * stride, channel * stride
+                    for first in range(0, padded(depth), LANES):
+                        add_to(won, own + first, LANES, load(a, at + first, LANES) * grad)
+                    for first in range(0, padded(depth) if grad_x.size else 0, LANES):
+                        add_to(grad_a, at + first, LANES, load(weights, own + first, LANES) * grad)
+                for channel in range(width if won_others.size else 0):
+                    point = neighbours[centre, winners[centre, channel]]
+                    won_others[share, point, channel] += grad_extremes[centre, channel]
+                row += counts[centre]
             if grad_x.size:
-                _unpack(grad_a, counts, grad_x, begin, end)
+                _hand_back(x, counts, affine, slope, grad_a, grad_affine[share], grad_x, begin, end)
             begin = end
-        for row, channel in np.ndindex(height, depth):
-            grad_weight[share, row, channel] = (products if row < width else sparse)[row, channel]
-            products[row, channel] = sparse[row, channel] = 0
+        _move(products, moments[share])
+        _move(won, won_weight[share])

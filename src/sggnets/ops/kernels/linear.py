@@ -37,7 +37,7 @@ def dense(
             # Blocks are whole, so the last one steps back over rows that are done.
             begin = min(row, end - ROWS)
             rows = min(_STEP, (end - begin) // ROWS * ROWS)
-            multiply(x[begin:], right, y, rows, depth, columns, False)
+            multiply(x[begin:], right, y, rows, depth, columns)
             for first in range(0, columns, LANES):
                 at, left = column + first, columns - first
                 scale, shift = full(x, 1), load(bias, at, left) if bias.size else full(x, 0)

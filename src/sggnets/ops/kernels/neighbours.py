@@ -161,7 +161,7 @@ def nearest_features(
                     store(left, query * left.shape[1] + first, LANES, value * -2)
             for panel in range(-(-size // _PANEL)):
                 right, scores = panels[panel * channels :], products[panel * _QUERIES :]
-                multiply(left, right, scores, count, channels, _PANEL, False)
+                multiply(left, right, scores, count, channels, _PANEL)
             for query in range(count):
                 for first in range(0, size, LANES):
                     at = (first // _PANEL * _QUERIES + query) * products.shape[1] + first % _PANEL

@@ -6,12 +6,13 @@ Tiles are 2D, with room for whole blocks: rows up to a multiple of 6, columns of
 from typing import Any
 
 import numpy as np
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .launch import Array, inner
+from .launch import Array, inlined, inner
 from .simd import (
+    HAS_AVX512,
     LANES,
     Vector,
     address_of,
@@ -26,7 +27,7 @@ from .simd import (
 
 ROWS = 6
 # A block's sums must fit in the registers: 24 vectors of 16 with AVX-512, and otherwise 6.
-_WIDEST = 4 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 1
+_WIDEST = 4 if HAS_AVX512 else 1
 
 
 def _block(vectors: int) -> Any:
@@ -86,15 +87,34 @@ def _block(vectors: int) -> Any:
 _block_1, _block_2, _block_3, _block_4 = map(_block, (1, 2, 3, 4))
 
 
+@inlined
+def multiply(a: Array, b: Array, out: Array, rows: int, depth: int, width: int) -> None:
+    """`out = a @ b`, for `[rows, depth]` of a and `[depth, width]` of b."""
+    _product(a, b, out, rows, depth, width, np.bool_(False), np.bool_(False))
+
+
+@inlined
+def add_outer_products(
+    a: Array, b: Array, out: Array, rows: int, height: int, width: int, lower: bool
+) -> None:
+    """`out += a.T @ b` for `[height, width]` of it, as the gradient of a weight needs.
+
+    Args:
+        lower: Only what lies on and below the diagonal is needed.
+    """
+    _product(a, b, out, height, rows, width, np.bool_(True), np.bool_(lower))
+
+
 @inner
-def multiply(a: Array, b: Array, out: Array, rows: int, depth: int, width: int, add: bool) -> None:
-    """`out = a @ b`; or with `add`, `out += a.T @ b`, as the gradient of a weight needs."""
+def _product(
+    a: Array, b: Array, out: Array, rows: int, depth: int, width: int, add: bool, lower: bool
+) -> None:
     a_row, a_step = (1, a.shape[1]) if add else (a.shape[1], 1)
     column = 0
     while column < width:
         left = -(-(width - column) // LANES)
         vectors = min(_WIDEST, 3 if left in (5, 6) else left)  # A narrow block is slower.
-        for row in range(0, rows, ROWS):
+        for row in range(column // ROWS * ROWS if lower else 0, rows, ROWS):
             out_at = row * out.shape[1] + column
             places = row * a_row, a_row, a_step, b.shape[1], column, out_at, out.shape[1], depth
             if vectors == 4:

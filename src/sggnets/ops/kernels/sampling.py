@@ -13,14 +13,17 @@ from .simd import (
     lane_numbers,
     largest,
     load,
+    maximum,
     minimum,
     padded,
+    smallest,
     smallest_integer,
     store,
     store_selected,
     where,
 )
-from .tree import outside
+from .tree import outside, without_nan
+from .vectors import point_at
 
 
 @inlined
@@ -31,26 +34,28 @@ def _wider(gap: Any, index: Any, widest: Any, holder: Any) -> tuple[Any, Any]:
 
 @kernel
 def farthest_points(
-    planes: Array, order: Array, size: int, leaf: int, out: Array, start: int, stop: int
+    points: Array, planes: Array, order: Array, leaf: int, out: Array, start: int, stop: int
 ) -> None:
     """`out[:, 0]` holds the first point of each cloud."""
-    room = order.shape[1]
+    size, room = points.shape[1], order.shape[1]
     leaves = room // leaf
     slots = padded(leaves)
     # Chosen points and the padding are at -1, so that neither is taken.
     gaps, widths = np.full(room, -1, planes.dtype), np.full(slots, -1, planes.dtype)
     boxes, holders = np.zeros((6, slots), planes.dtype), np.zeros(slots, np.int32)
-    places, near = np.empty(size, np.int32), np.empty(slots + LANES, np.int32)
+    near = np.empty(slots + LANES, np.int32)
     for cloud in range(start, stop):
         gaps[:size], widths[:leaves] = np.inf, np.inf
-        for place in range(size):
-            places[order[cloud, place]] = place
         for part, axis in np.ndindex(leaves, 3):
-            values = planes[cloud, axis, part * leaf : (part + 1) * leaf]
-            boxes[axis, part], boxes[3 + axis, part] = values.min(), values.max()
+            low, high = full(planes, np.inf), full(planes, -np.inf)
+            for at in range(part * leaf, (part + 1) * leaf, LANES):
+                value = load(planes, (3 * cloud + axis) * room + at, LANES)
+                low, high = minimum(value, low), maximum(value, high)
+            boxes[axis, part], boxes[3 + axis, part] = smallest(low), largest(high)
         for step in range(1, out.shape[1]):
-            last = places[out[cloud, step - 1]]
-            x, y, z = planes[cloud, 0, last], planes[cloud, 1, last], planes[cloud, 2, last]
+            last = out[cloud, step - 1]
+            x, y, z = point_at(points, cloud, last)
+            x, y, z = without_nan(x), without_nan(y), without_nan(z)
             count = 0
             for at in range(0, slots, LANES):
                 gap = outside(load(boxes, at, LANES), load(boxes, 3 * slots + at, LANES), x)
@@ -68,9 +73,9 @@ def farthest_points(
                     gap = minimum(
                         squared_distances(planes, cloud, at, x, y, z), load(gaps, at, LANES)
                     )
-                    gap = where(lane_numbers() == last - at, -1, gap)
-                    store(gaps, at, LANES, gap)
                     index = load(order, cloud * room + at, LANES)
+                    gap = where(index == last, -1, gap)
+                    store(gaps, at, LANES, gap)
                     widest, holder = _wider(gap, index, widest, holder)
                 widths[part] = width = largest(widest)
                 holders[part] = smallest_integer(where(widest == width, holder, size))

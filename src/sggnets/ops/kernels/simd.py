@@ -11,15 +11,20 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
 from .launch import Array, inlined
 
 LANES = 16
-_I16, _I32 = ir.IntType(16), ir.IntType(32)
+HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
+_I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+# For each mask of 8 lanes: the lanes that it selects, and then the others.
+_UNSELECTED = 1 - (np.arange(256)[:, None] >> np.arange(8) & 1)
+_SELECTIONS = _UNSELECTED.argsort(axis=1, kind="stable").astype(np.uint8)
 
 
 class Vector(types.Type):
@@ -135,14 +140,39 @@ def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
 
 @intrinsic
 def store_selected(_: Any, array: Any, offset: Any, mask: Any, vector: Any) -> Any:
-    """Write the lanes that `mask` selects, one after another."""
+    """Write the lanes that `mask` selects, one after another. All 16 places may be written to."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        operands = args[3], address_of(context, builder, array, *args[:2]), args[2]
-        name = "llvm.masked.compressstore.{}"
-        call(builder, name, args[3].type.element, ir.VoidType(), *operands)
+        address, value = address_of(context, builder, array, *args[:2]), args[3]
+        if HAS_AVX512 and array.dtype.bitwidth == 32:  # LLVM miscompiles it for two registers.
+            operands = value, args[2], value
+            name = "llvm.experimental.vector.compress.{}"
+            packed = call(builder, name, value.type.element, value.type, *operands)
+            builder.store(packed, builder.bitcast(address, value.type.as_pointer()), align=1)
+        else:
+            _store_selected_by_table(context, builder, address, args[2], value)
 
     return types.void(array, types.intp, _MASK, Vector(array.dtype)), build
+
+
+def _store_selected_by_table(
+    context: Any, builder: Any, address: Any, mask: Any, value: Any
+) -> None:
+    """LLVM's own way has a branch for each lane. This becomes one permutation for each half."""
+    half = LANES // 2
+    table = context.insert_const_bytes(builder.module, _SELECTIONS.tobytes(), "sggnets.selections")
+    table = builder.bitcast(table, ir.VectorType(_I8, half).as_pointer())
+    for start in (0, half):
+        lanes = ir.VectorType(_I32, half)(list(range(start, start + half)))
+        part = builder.shuffle_vector(value, value, lanes)
+        bits = builder.zext(builder.bitcast(builder.shuffle_vector(mask, mask, lanes), _I8), _I32)
+        sources = builder.zext(builder.load(builder.gep(table, [bits]), align=1), lanes.type)
+        packed = part.type(None)
+        for lane in map(_I32, range(half)):
+            chosen = builder.extract_element(part, builder.extract_element(sources, lane))
+            packed = builder.insert_element(packed, chosen, lane)
+        builder.store(packed, builder.bitcast(address, part.type.as_pointer()), align=1)
+        address = builder.gep(address, [builder.ctpop(bits)])
 
 
 @intrinsic
@@ -322,6 +352,7 @@ _overload(_arithmetic("or_"), operator.or_)
 _overload(_comparison("<"), operator.lt)
 _overload(_comparison("<="), operator.le)
 _overload(_comparison(">"), operator.gt)
+_overload(_comparison(">="), operator.ge)
 _overload(_comparison("=="), operator.eq)
 _overload(_comparison("!="), operator.ne)
 
