@@ -20,6 +20,7 @@ from ..models import PointNetwork
 from ..pipeline.batch import Sample
 from ..runs.folder import initial_draws
 from ..tasks.base import clouds_per_batch
+from ..training.calibration import objects_shown
 from ..training.config import TrainConfig, make_config
 from ..training.log import Log
 from ..training.loop import Trainer
@@ -153,6 +154,10 @@ def _seconds(
         if (kind := (cell.keep, cell.noise > 0)) not in each:
             each[kind] = _test_seconds(store, cell, plan, model, data.test) * test_scale
         seconds += data.test_seconds + each[kind]
+    if not plan.run.task.kind.scenes:  # A run ends by calibrating, which is much like a test.
+        shown = objects_shown(round(len(plan.train) * train_scale), len(plan.validation))
+        tests = shown / (len(data.test.splits["test"]) * test_scale)
+        seconds += len(work.epochs) * tests * max(each.values())
     return seconds
 
 

@@ -74,6 +74,14 @@ def calibrate(
     return calibration
 
 
+def objects_shown(train: int, validation: int) -> int:
+    """About how many clouds the network reads in calibrating, for splits of these sizes."""
+    train, validation = min(train, _TRAINING_OBJECTS), min(validation, _PLAIN)
+    sources = [validation, train] if validation < FEWEST_FOR_THRESHOLD else [validation]
+    changed = sum(2 * min(_REPEATS * count, _CHANGED) for count in sources)
+    return train + validation + changed + len(KINDS) * min(train, _NON_OBJECTS)
+
+
 def _fit_to_scenes(
     examiner: Examiner, train: Sequence[Sample], validation: Sequence[Sample]
 ) -> Calibration:

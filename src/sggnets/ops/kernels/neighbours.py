@@ -182,7 +182,7 @@ def points_in_balls(
     for query in range(start, stop):
         cloud, own = divmod(query, per_cloud)
         x, y, z = queries[cloud, own, 0], queries[cloud, own, 1], queries[cloud, own, 2]
-        found, inside[0] = 0, -1
+        found = 0
         for first in range(0, size, LANES):
             near = squared_distances(planes, cloud, first, x, y, z) <= squared_radius
             near = near & (lane_numbers() < size - first)
@@ -191,4 +191,4 @@ def points_in_balls(
             if found >= k:
                 break
         for slot in range(k):
-            out[query, slot] = inside[slot if slot < found else 0]
+            out[query, slot] = inside[slot if slot < found else 0] if found else -1
