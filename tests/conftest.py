@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import nullcontext
 
@@ -6,6 +7,8 @@ import torch
 
 from sggnets import ops
 
+# Tracing and compiling make millions of objects, and collecting took a sixth of their time.
+gc.set_threshold(50_000, 10, 100)
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:

@@ -8,10 +8,13 @@ from io import TextIOWrapper
 from ..errors import InputError
 from ..io.progress import printable, spelling
 from .commands import app
+from .process import collect_garbage_seldom
 from .report import with_flags
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        collect_garbage_seldom()
     token = spelling.set(with_flags)
     if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")

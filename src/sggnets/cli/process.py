@@ -1,6 +1,8 @@
 """The command's process is its own, so it may change what the library never touches."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import subprocess
@@ -24,6 +26,12 @@ def prepare_process(largest_block: int) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, min(8 * largest_block, 2**31 - 1))
     if sys.stderr.isatty():
         _announce_compiling()
+
+
+def collect_garbage_seldom() -> None:
+    """A full collection walks all that PyTorch and Numba have loaded, and so does leaving."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -109,7 +109,8 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # The environment may forbid it.
+    return allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextmanager

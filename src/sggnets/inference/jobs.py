@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from ..errors import InputError
 from ..io.formats.las import Outline, read_outline
@@ -95,8 +93,10 @@ def _joint_jobs(members: list[Member], bounds: Array, limit: int) -> Iterator[Jo
     neighbours = _neighbours(bounds)
     if not (pairs := [(one, other) for one, some in enumerate(neighbours) for other in some]):
         return
+    from scipy.sparse import coo_array, csgraph  # Here, so that `sgg predict` starts sooner.
+
     graph = coo_array((np.ones(len(pairs)), tuple(np.array(pairs).T)), (len(members),) * 2)
-    groups = connected_components(graph, directed=False)[1]
+    groups = csgraph.connected_components(graph, directed=False)[1]
     waiting = [np.flatnonzero(groups == each) for each in np.flatnonzero(np.bincount(groups) > 1)]
     centres = bounds.mean(axis=1)
     while waiting:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..io.cloud import Cloud
 from ..names import Array
@@ -17,6 +16,8 @@ def label_mesh(cloud: Cloud, result: Segmentation) -> tuple[Segmentation, Segmen
     The samples on a face vote for its label. A face too small to have one, and each vertex,
     takes the label of the nearest sample.
     """
+    from scipy.spatial import KDTree  # Here, so that `sgg predict` starts sooner.
+
     assert cloud.mesh is not None
     mesh, known = cloud.mesh, result.labels != IGNORED
     labels, confidence = result.labels[known], result.confidence[known]
