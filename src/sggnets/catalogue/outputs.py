@@ -45,7 +45,9 @@ def draw_match(
     # Where the scan lies on the part, the part's own points would speckle it.
     tree = KDTree(near)
     spacing = np.median(tree.query(near, 10)[0][:, -1])
-    bare = surface[tree.query(surface, distance_upper_bound=spacing)[0] > spacing]
+    covered = tree.query(surface, distance_upper_bound=spacing)[0] <= spacing
+    # A sparse scan would seem to float, with nothing under it.
+    bare = surface if spacing > 3 * reddest else surface[~covered]
     colours = colormaps["turbo"](0.1 + 0.8 * (distances / reddest).clip(max=1))[:, :3]
     verdict = " or ".join(match.ambiguous) or match.part or f"no part; nearest {candidate.part}"
     legend = f"blue lies on it, and red {reddest:.2g} {units or 'units'} or more off"

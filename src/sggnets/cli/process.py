@@ -1,6 +1,5 @@
 """The command's process is its own, so it may change what the library never touches."""
 
-import atexit
 import ctypes
 import gc
 import os
@@ -29,9 +28,8 @@ def prepare_process(largest_block: int) -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """A full collection walks all that PyTorch and Numba have loaded, and so does leaving."""
+    """A full collection walks all that PyTorch and Numba have loaded."""
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
 
 
 @contextmanager
