@@ -219,6 +219,7 @@ def _train(
         # Norm and activation are monotone, so the winner is known before the statistics are.
         signs = torch.where(norm.weight < 0, -1.0, 1.0).to(x.dtype)
         (width, depth), last = weight.shape, number == len(layers) - 1
+        # Doing without z pays only for a layer that does not narrow, and has no centres' terms.
         keep = not last or (terms is joined and not (0 < depth <= width and len(terms.own) == 0))
         x, sums, extremes = _Layer.apply(
             x, affine, weight, *terms[1:], counts, signs, shares, slope, keep, bool(pooling)
